@@ -8,6 +8,7 @@
 #include "shim/python/objects.h"
 #include "shim/pytorch/explainer.h"
 #include "shim/pytorch/pending_errors.h"
+#include "shim/report/provocation.h"
 #include "tools/schema/processor/processor.h"
 
 // A native function is not told which it is, so each gets a thunk that adds its index as a fourth argument.
@@ -80,7 +81,9 @@ constinit Intercepted g_assignment{};
 }
 
 // Programs raise and catch many errors that have nothing to do with devices.
-bool may_be_repaired() { return !is_explaining() && python::can_call_python() && g_any_error_was_explained.load(); }
+bool may_be_repaired() {
+  return !is_explaining() && python::can_call_python() && (g_any_error_was_explained.load() || is_provoked());
+}
 
 int assign_subscript(Object* self, Object* index, Object* value) {
   const int status = reinterpret_cast<Assignment>(reinterpret_cast<void*>(g_assignment.original))(self, index, value);

@@ -16,6 +16,7 @@
 #include "shim/output/log.h"
 #include "shim/output/notices.h"
 #include "shim/report/finding_json.h"
+#include "shim/report/provocation.h"
 #include "shim/report/reported.h"
 #include "shim/report/symbolizer.h"
 #include "shim/report/usage.h"
@@ -102,6 +103,7 @@ FindingId count_repeat(std::uint64_t identity) noexcept {
 }
 
 FindingId report(std::uint64_t identity, const Finding& finding) noexcept {
+  if (is_caused_by_provoking(finding.rule)) return kNoFinding;
   const std::uint64_t attempt = current_attempt();
   Claim claim;
   without_throwing([&] { claim = claim_entry(identity, finding, attempt); });
@@ -111,14 +113,15 @@ FindingId report(std::uint64_t identity, const Finding& finding) noexcept {
   without_throwing([&] {
     std::optional<RecordOnItsWay> on_its_way;
     if (finding.severity != Severity::kNote) on_its_way.emplace();
-    const Symbolized text = put_in_words(entry->id, finding);
+    Finding whole = with_provocation(finding);
+    const Symbolized text = put_in_words(entry->id, whole);
     entry->is_suppressed = text.suppressed;
     append_to_log(text.record);
     on_its_way.reset();
     if (!text.suppressed) count_against_limit(text.fingerprint, finding.severity);
     if (finding.severity != Severity::kNote) return show(text, true);
     entry->fingerprint = text.fingerprint;
-    entry->note = std::make_unique<Finding>(finding).release();
+    entry->note = std::make_unique<Finding>(std::move(whole)).release();
   });
   halt_if_asked(*entry);
   entry->finished = true;

@@ -78,6 +78,8 @@ const std::vector<OptionGroup>& option_groups() {
       {"--halt", "", env::kHalt.help, sets(&Options::halt), env::kHalt.name},
       {"--keep-going", "", env::kKeepGoing.help, sets(&Options::keep_going), env::kKeepGoing.name},
       {"--races", "", env::kRaces.help, sets(&Options::races), env::kRaces.name},
+      {"--provoke", "inputs|other-gpu|split", "Give a library's tests cuda:1, to show the bugs that they never trigger",
+       sets(&Options::provoke)},
       {"--batches", "N", "End each pass over a DataLoader after N batches",
        [](Options& o, Value v) { o.batches = whole_number(v, INT64_MAX, "a number from 1 up"); }},
       {"--steps", "N", "End the job after N optimizer steps",

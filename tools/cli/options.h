@@ -25,6 +25,8 @@ struct Options {
   bool halt = false;
   bool keep_going = false;
   bool races = false;
+  std::string provoke;
+  std::string chosen_tests;  // For a trial, one a line. Empty for all.
   std::uint64_t steps = 0;
   std::uint64_t batches = 0;
   double timeout_s = 0;

@@ -6,6 +6,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/provoking.h"
 #include "tools/cli/signals.h"
 #include "tools/cli/trial_runs.h"
 #include "tools/cli/watch.h"
@@ -44,12 +45,15 @@ JobOutcome run_and_report(const Options& options) {
   result.require_cuda = options.require_cuda;
   const bool halted = options.halt && result.count(Severity::kError) > 0;
   result.exit_code = outcome.status != 0 ? outcome.status : halted ? kFailedStatus : result.verdict();
+  if (!options.provoke.empty() && outcome.started && !outcome.timed_out && !outcome.was_interrupted)
+    result.exit_code = verdict_of_provoked_run(result, outcome.status);
 
   trial::HostValues values = take_values(logs);
   // Ctrl-C has asked for an end, and a trial would start the job again.
   if (tries_fixes(options) && outcome.started && !outcome.was_interrupted) {
     int interrupt = 0;
-    const trial::Runner runner = trial_runner(options, suppressions, result, interrupt);
+    const Options for_trials = with_failed_tests_chosen(options, result);
+    const trial::Runner runner = trial_runner(for_trials, suppressions, result, interrupt);
     trial::try_fixes(result, std::move(values), source_root(options), runner, say);
     if (interrupt != 0) outcome.signal = interrupt;
   }
@@ -69,7 +73,7 @@ int run_command(const Options& options) {
     throw report::InputError("--halt stops at the first error and --keep-going goes past it: give one of them");
   if (options.no_shim && (options.steps > 0 || options.batches > 0))
     throw report::InputError("the shim carries out --steps and --batches, so --no-shim cannot be given with them");
-  const JobOutcome outcome = run_and_report(options);
+  const JobOutcome outcome = run_and_report(prepared_for_provoking(options));
   // Dying of the job's crash would pass for a crash of devguard's, so those stay a status of 128 + N.
   constexpr int kCrashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGKILL};
   if (outcome.signal != 0 && std::ranges::count(kCrashes, outcome.signal) == 0) suffer(outcome.signal);

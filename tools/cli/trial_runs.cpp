@@ -9,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <deque>
+#include <utility>
 
 #include "tools/cli/console.h"
 #include "tools/cli/watch.h"
@@ -26,7 +27,9 @@ constexpr auto kTimeToEnd = std::chrono::seconds(15);  // Longer than it gives i
 constexpr auto kTimeBetweenSigns = std::chrono::seconds(30);
 
 // A trial writes nowhere and reaches nothing, and goes past each bug that it can.
-Options for_a_trial(Options options) {
+Options for_a_trial(Options options, trial::Request& request) {
+  // Under --provoke the second run is of the tests as they are, and those of other-gpu need their GPU.
+  if (!request.has_gpus) request.has_gpus = std::exchange(options.provoke, "") == "other-gpu";
   options.allow_writes.clear();
   options.keep_writes.clear();
   options.allow_network = options.halt = false;
@@ -52,15 +55,16 @@ int cores() {
 
 class TrialRun {
  public:
-  TrialRun(const Options& options, const report::Suppressions& suppressions, const trial::Request& request)
+  TrialRun(const Options& options, const report::Suppressions& suppressions, trial::Request request)
       : suppressions_(suppressions), logs_("") {
     const pid_t parent = getpid();
     if ((process_ = fork()) < 0) throw trial::CannotTry("The trial could not be started.");
     if (process_ > 0) return;
     leave_the_users_streams();
     try {
+      const Options changed = for_a_trial(options, request);
       const Trial trial{request, parent};
-      _exit(watch(for_a_trial(options), suppressions, logs_, &trial).started ? 0 : 1);
+      _exit(watch(changed, suppressions, logs_, &trial).started ? 0 : 1);
     } catch (const std::exception&) {
       _exit(1);
     }

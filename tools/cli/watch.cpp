@@ -9,6 +9,7 @@
 #include "tools/cli/gap_socket.h"
 #include "tools/cli/installation.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/provoking.h"
 #include "tools/cli/runner_outputs.h"
 #include "tools/dryrun/files/protected_files.h"
 #include "tools/dryrun/values/environment.h"
@@ -37,6 +38,7 @@ std::string run_record(const Options& options, const LogFolder& logs) {
                            {"pid", getpid()},
                            {"command", masked_command(options.words)},
                            {"keep_going", report::flag(options.keep_going)},
+                           {"provoke", report::known(options.provoke)},
                            {"shim", options.no_shim ? report::Json(false) : report::Json()},
                            {"simulated", options.simulate ? simulated : report::Json()}}));
 }
@@ -186,6 +188,7 @@ JobOutcome watch(const Options& options, const report::Suppressions& suppression
   if (tries_fixes(options)) job.environment.emplace_back(env::kTriesFixes.name, "1");
   if (!suppressions.path.empty())
     job.environment.emplace_back(env::kSuppressions.name, path_for_job(suppressions, logs));
+  add_provoking_variables(options, job);
   RunnerOutputs runner_outputs;
   if (options.simulate) check_simulator(options);
   std::optional<dryrun::ProtectedFiles> protection;

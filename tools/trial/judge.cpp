@@ -54,6 +54,8 @@ const Run& Judge::latest_again() {
 }
 
 Run& Judge::try_files(std::map<std::string, std::string> files) {
+  // Only some of the first run's tests are run again.
+  if (is_provoked() && runs_.empty() && first_.report.provoked.tests > 0) first_ = latest_ = run_alone({{}, true});
   request_ = {std::move(files), true};
   std::vector<Request> requests{request_};
   if (!original_without_gpu_ || original_without_gpu_->passed()) requests.push_back({request_.files, false});
@@ -118,7 +120,8 @@ Verdict Judge::judge_without_gpu() {
   const auto fails_anyway = [] { return Verdict{kPassed, "the job fails even unpatched"}; };
   if (runs_.size() < 2) return fails_anyway();
   Run& run = runs_[1];
-  if (used_a_gpu(run)) return {kPassed, "it cannot be tried, since it sets CUDA_VISIBLE_DEVICES itself"};
+  if (used_a_gpu(run) && !is_provoked())
+    return {kPassed, "it cannot be tried, since it sets CUDA_VISIBLE_DEVICES itself"};
   if (run.passed() && run.values.empty() && runs_[0].values.empty() && first_.values.empty())
     return {kPassed, "it passes", true};
   // A first run that went past all its bugs has given these values already.
@@ -139,8 +142,9 @@ Verdict Judge::judge(bool has_silent_bug) {
   verdict.words = "on the same GPUs " + verdict.words;
   if (verdict.kind > kStillFails) return verdict;
   const Verdict without = judge_without_gpu();
-  if (without.kind != kPassed) return {without.kind, "without a GPU " + without.words};
-  return {verdict.kind, concat(verdict.words, "; without a GPU ", without.words), without.ran_without_gpu};
+  const std::string words = (is_provoked() ? "without --provoke " : "without a GPU ") + without.words;
+  if (without.kind != kPassed) return {without.kind, words};
+  return {verdict.kind, concat(verdict.words, "; ", words), without.ran_without_gpu};
 }
 
 }  // namespace devguard::trial

@@ -33,6 +33,9 @@ class Judge {
   // Whether the job, as it was last accepted, ran to its end. Then no bug can lie behind another.
   [[nodiscard]] bool has_reached_end() const { return latest_.passed(); }
 
+  // The second run is then of the tests as they were written, and has GPUs only if they need them.
+  [[nodiscard]] bool is_provoked() const { return !first_.report.provoked.mode.empty(); }
+
  private:
   Run run_alone(Request request);
   const Run& original_without_gpu();

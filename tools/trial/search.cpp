@@ -187,7 +187,7 @@ class Search {
       bug->has_passed = true;
       bug->was_seen_to_work = is_cure;
       if (is_cure) bug->candidate().tested.emplace_back("same-gpus");
-      if (verdict.ran_without_gpu) bug->candidate().tested.emplace_back("no-gpu");
+      if (verdict.ran_without_gpu) bug->candidate().tested.emplace_back(judge_.is_provoked() ? "unprovoked" : "no-gpu");
     }
     // One fix may cure several findings, and a job that now ends well has none that it did not report.
     for (Bug& bug : bugs_) {

@@ -26,14 +26,17 @@ constexpr TrackerSwitch kTrackerSwitches[] = {
 
 }  // namespace
 
-Variables startup_environment(const std::string& private_dir, std::uint64_t steps, std::uint64_t batches) {
+Variables python_startup(const std::string& private_dir) {
   const std::string python_path = report::variable("PYTHONPATH"), startup = private_dir + "/python/startup";
-  return {
-      {env::kSteps.name, std::to_string(steps)},
-      {env::kBatches.name, std::to_string(batches)},
-      {"DEVGUARD_PYTHON_STARTUP", startup},
-      {"PYTHONPATH", startup + (python_path.empty() ? "" : ":" + python_path)},
-  };
+  return {{"DEVGUARD_PYTHON_STARTUP", startup},
+          {"PYTHONPATH", startup + (python_path.empty() ? "" : ":" + python_path)}};
+}
+
+Variables startup_environment(const std::string& private_dir, std::uint64_t steps, std::uint64_t batches) {
+  Variables added = python_startup(private_dir);
+  added.emplace_back(env::kSteps.name, std::to_string(steps));
+  added.emplace_back(env::kBatches.name, std::to_string(batches));
+  return added;
 }
 
 Variables dry_run_environment(const std::string& private_dir, const std::string& values) {

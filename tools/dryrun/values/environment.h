@@ -10,7 +10,10 @@ namespace devguard::dryrun {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
-// Enough for --steps and --batches on real GPUs. `private_dir` is lib/devguard, and 0 means no limit.
+// Has each Python of the job run our sitecustomize. `private_dir` is lib/devguard.
+Variables python_startup(const std::string& private_dir);
+
+// Those, and enough for --steps and --batches on real GPUs. 0 means no limit.
 Variables startup_environment(const std::string& private_dir, std::uint64_t steps, std::uint64_t batches);
 
 // What a dry run adds to those. `values` is the argument of --values.

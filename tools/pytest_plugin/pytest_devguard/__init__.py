@@ -12,11 +12,12 @@ def pytest_addoption(parser: Any) -> None:
     group = parser.getgroup("devguard", "finding wrong-device bugs")
     group.addoption("--devguard", action="store_true", help="run the tests under devguard, on real GPUs")
     group.addoption("--devguard-simulate", metavar="N", type=int, help="run them under devguard on N simulated GPUs")
+    group.addoption("--devguard-provoke", metavar="MODE", help="give the library cuda:1: inputs, other-gpu or split")
     group.addoption("--devguard-options", metavar="WORDS", default="", help="more options for devguard")
 
 
 def _is_asked_for(options: Any) -> bool:
-    return bool(options.devguard or options.devguard_simulate is not None)
+    return bool(options.devguard or options.devguard_provoke or options.devguard_simulate is not None)
 
 
 # The outermost wrapper, so that no other plugin has started, and output is not captured yet.

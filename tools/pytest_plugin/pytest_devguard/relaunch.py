@@ -66,6 +66,8 @@ def run_under_devguard(config: Any) -> int:
     command = [devguard, "--fail-on", "warning", *shlex.split(options.devguard_options)]
     if options.devguard_simulate is not None:
         command += ["--simulate", str(options.devguard_simulate)]
+    if options.devguard_provoke:
+        command += ["--provoke", options.devguard_provoke]
     command += ["--", sys.executable]
     told = {"DEVGUARD_PROGRAM": devguard, "DEVGUARD_RUNNER_OUTPUTS": "\n".join(patterns_of_outputs(config))}
     if _is_whole_process():

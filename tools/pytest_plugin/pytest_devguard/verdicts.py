@@ -32,6 +32,7 @@ def _add_to_failure(report: Any, text: str) -> None:
 
 
 def _fail(report: Any, text: str) -> None:
+    report.has_devguard_finding = True  # Under --provoke, no other failure counts.
     if report.failed:
         _add_to_failure(report, text)
     elif not hasattr(report, "wasxfail"):

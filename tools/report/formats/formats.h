@@ -22,7 +22,7 @@ struct Format {
 };
 
 inline constexpr Format kFormats[] = {
-#define FORMAT(name, ...) {"--" #name, name##_report, __VA_ARGS__},
+#define FORMAT(name, option, ...) {option, name##_report, __VA_ARGS__},
 #include "tools/report/formats/formats.def"
 #undef FORMAT
 };

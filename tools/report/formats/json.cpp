@@ -40,6 +40,12 @@ Json dry_run_json(const JobReport& report) {
                 diverted_json(report));
 }
 
+Json provoked_json(const Provoked& provoked) {
+  const auto& [mode, tests, reached_gpu, failed] = provoked;
+  return mode.empty() ? Json()
+                      : object({{"mode", mode}, {"tests", tests}, {"reached_gpu", reached_gpu}, {"failed", failed}});
+}
+
 Json gpu_json(const GpuUse& gpu) {
   return object({{"device", known(gpu.device)},
                  {"uuid", known(gpu.uuid)},
@@ -101,6 +107,7 @@ std::string json_report(const JobReport& report, const std::string& /*root*/) {
               {"inconclusive", simulated ? Json(simulated->inconclusive) : Json()},
               {"dry_run", simulated ? dry_run_json(report) : Json()},
               {"shortened_run", simulated || report.diverted.empty() ? Json() : diverted_json(report)},
+              {"provoked", provoked_json(report.provoked)},
               {"checked",
                object({{"processes", checked.processes}, {"calls", checked.calls}, {"launches", checked.launches}})},
               {"findings", or_empty(known_list(report.findings, merged_json))},

@@ -6,6 +6,7 @@
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
 #include "tools/report/formats/memory_text.h"
+#include "tools/report/formats/provoked_text.h"
 #include "tools/schema/rules.h"
 #include "tools/schema/runner_commands.h"
 #include "tools/schema/signature.h"
@@ -138,7 +139,7 @@ std::string gpu_table(const JobReport& report, const Style& style) {
 
 std::string memory_table(const JobReport& report, const Style& style) {
   const std::vector<std::string> lines = memory_lines(report, style);
-  if (lines.empty()) return {};
+  if (lines.empty() || (!report.provoked.mode.empty() && !report.ran_out_of_memory)) return {};
   const bool is_the_cause = report.ran_out_of_memory && report.command_status.value_or(0) != 0;
   std::string table = concat(is_the_cause ? "  A GPU ran out of memory. " : "  ",
                              "Memory at its peak, and the lines that held most:\n");
@@ -174,6 +175,7 @@ std::string overview(const JobReport& report, const Style& style) {
                                                            : Tone::kStrong;
   std::string text =
       concat(style.paint(tone, concat("devguard: summary: ", tally(report), '.')), ' ', coverage(report), '\n');
+  if (!report.provoked.mode.empty()) text += table_of_bugs(report, style);
   for (const auto& sentence : caveats(report, style)) append(text, "  ", printable(sentence), '\n');
   return concat(text, gpu_table(report, style), memory_table(report, style), stuck_threads(report, style));
 }
@@ -249,6 +251,7 @@ std::vector<std::string> caveats(const JobReport& report, const Style& style) {
   std::ranges::move(endings(report), std::back_inserter(lines));
   if (died_of_a_mismatch(report) && !report.kept_going && !report.read_back)
     lines.emplace_back("--keep-going goes past a mismatch, so that one run shows them all.");
+  if (!report.provoked.mode.empty()) lines.push_back(provoked_sentence(report.provoked));
   lines.insert(lines.end(), report.cuts.begin(), report.cuts.end());
   if (report.simulated) add_dry_run(report, lines);
   add_diverted(report, style, lines);

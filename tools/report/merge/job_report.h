@@ -57,6 +57,13 @@ struct Simulation {
   bool inconclusive = false;
 };
 
+struct Provoked {
+  std::string mode;
+  std::int64_t tests = 0;        // Those that ran. A script is none.
+  std::int64_t reached_gpu = 0;  // Of those, or of the scripts.
+  std::int64_t failed = 0;
+};
+
 struct MemoryUse {
   std::string device;
   int rank = -1;
@@ -104,6 +111,7 @@ struct JobReport {
   } checked;
   bool did_work = false;
   std::optional<Simulation> simulated;
+  Provoked provoked;                                          // It has no mode without --provoke.
   std::vector<std::pair<std::string, std::string>> diverted;  // What happened, and to which path.
   std::string kept_in;
   std::vector<std::string> notices;

@@ -35,6 +35,13 @@ void add_folded_site(const Record& record, const std::string& fingerprint, Findi
     entry.other_sites.push_back({"The same cause made a call fail", {.stack = {}, .site = site}});
 }
 
+void add_provoked(const Record& record, JobReport& report) {
+  if (const auto gap = record.text("gap"); !gap.empty()) report.add_gap(gap);
+  report.provoked.tests += record.boolean("is_test") == true;
+  report.provoked.reached_gpu += record.boolean("reached_gpu") == true;
+  report.provoked.failed += record.boolean("failed") == true;
+}
+
 }  // namespace
 
 std::string fingerprint_of(const Record& record) {
@@ -101,6 +108,7 @@ std::optional<std::string> LogReader::add(const Record& record) {
     if (!other_run) add_simulator_event(record);
     return std::nullopt;
   }
+  if (type == "provoked" && !other_run) add_provoked(record, report_);
   if (type == "accepted" && !other_run) table_.accept(record.text("test"), record.texts("rules"));
   if (ignoring_) return std::nullopt;
   if (type == "process") {
@@ -281,6 +289,7 @@ void LogReader::add_run(const Record& record) {
   logged_runs_.emplace(record.text("run"));
   report_.command = masked_command(record.texts("command"));
   report_.kept_going |= record.boolean("keep_going").value_or(false);
+  if (const auto mode = record.text("provoke"); !mode.empty()) report_.provoked.mode = shortened(mode, 20);
   report_.shim = record.boolean("shim").value_or(true);
   if (const int devices = record.index("simulated.devices"); devices >= 0) {
     if (!report_.simulated) report_.simulated.emplace();
@@ -411,7 +420,10 @@ void LogReader::decide_refusals() {
 void LogReader::finish() {
   end_file();
   decide_unhandled();
-  decide_stray_contexts();
+  // Provoking opens cuda:0 and leaves it idle.
+  if (report_.provoked.mode.empty()) decide_stray_contexts();
+  if (!report_.provoked.mode.empty() && report_.provoked.reached_gpu == 0)
+    report_.add_gap("No call from the tests or the script into a library could be provoked.");
   if (report_.shim) decide_refusals();
   if (values_off_) report_.simulated->values = "none";
   // --steps and --batches log in the simulator's format on real GPUs too.

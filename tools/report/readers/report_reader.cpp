@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tools/report/base/text.h"
 #include "tools/report/readers/log_reader.h"
 #include "tools/schema/rules.h"
 #include "tools/schema/secrets.h"
@@ -82,6 +83,10 @@ void add_run(const Record& record, JobReport& report) {
     record.for_each(run + ".diverted",
                     [&](const Record& row) { report.diverted.emplace_back(row.text("change"), row.text("path")); });
   }
+  if (const auto mode = record.text("provoked.mode"); !mode.empty()) report.provoked.mode = shortened(mode, 20);
+  add_count(report.provoked.tests, record.number("provoked.tests").value_or(0));
+  add_count(report.provoked.reached_gpu, record.number("provoked.reached_gpu").value_or(0));
+  add_count(report.provoked.failed, record.number("provoked.failed").value_or(0));
   report.ran_out_of_memory |= record.boolean("out_of_memory").value_or(false);
   record.for_each("memory", [&](const Record& row) {
     MemoryUse use{std::string(row.text("device")), row.index("rank"), row.number("peak_bytes").value_or(0), {}};

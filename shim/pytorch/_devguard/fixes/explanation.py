@@ -13,6 +13,11 @@ _Found = TypeVar("_Found", bound="Explanation | None")
 Related = Tuple[str, Stack]  # What happened, and where.
 
 
+def hint_of(offers: Sequence[Offer]) -> str:
+    hint = "\nOr ".join(offer.text for offer in offers)
+    return hint[:1].upper() + hint[1:]
+
+
 class Row(NamedTuple):
     name: str
     device: str = ""
@@ -45,8 +50,9 @@ class Explanation(NamedTuple):
         """Each fix is enough by itself, and the first changes least."""
         offered = [(fix.offer(sources), any(part.trust is Trust.GUESS for part in fix.parts())) for fix in fixes]
         offers = [offer for offer, is_guess in offered if offer.edits or not is_guess]
-        hint = "\nOr ".join(offer.text for offer, is_guess in offered if not is_guess)
-        return self._replace(hint=hint[:1].upper() + hint[1:] or self.hint, fixes=offers)
+        return self._replace(
+            hint=hint_of([offer for offer, is_guess in offered if not is_guess]) or self.hint, fixes=offers
+        )
 
     def after(self, label: str, stack: Stack) -> Explanation:
         return self._replace(related=[(label, stack), *self.related])

@@ -19,7 +19,8 @@ from ..source.handlers import handler_of
 from ..source.tree import Sources
 from .repairs import Arguments, Call, Repair, repair_for
 
-_is_handled: dict[FindingId, bool] = {}
+# An error that --provoke excuses has no finding, and no handler was written for it.
+_is_handled: dict[FindingId, bool] = {FindingId(0): False}
 
 
 def _attempt(repair: Repair, note: notes.Note) -> Arguments:
@@ -40,8 +41,9 @@ def _attempt(repair: Repair, note: notes.Note) -> Arguments:
 
 
 def _conclude(note: notes.Note) -> None:
-    notes.mark_repaired(note.finding)
-    native.escalate(note.finding)
+    if note.finding:
+        notes.mark_repaired(note.finding)
+        native.escalate(note.finding)
 
 
 def plan(

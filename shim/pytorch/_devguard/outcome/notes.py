@@ -21,7 +21,7 @@ from ..python.stacks import Location, Stack, passes, quoted_locations, site_of
 from ..pytorch import known
 from ..pytorch.process import running_frames
 from ..pytorch.wordings import Kind, Recognized
-from . import folding, handoff, swallowed, watchers
+from . import excuses, folding, handoff, swallowed, watchers
 
 _NO_FINDING = FindingId(0)
 _WORKER_LOOPS = (known.LOADER_WORKER, POOL_WORKER, EXECUTOR_WORKER)
@@ -45,6 +45,8 @@ class _State:
         self.notes: dict[Note, None] = {}  # Oldest first.
         self.explanations: dict[FindingId, Explanation] = {}  # By finding, of which the shim allows only so many.
         self.dismissed: set[int] = set()  # The errors whose operands showed that they are about something else.
+        self.excused: dict[int, Explanation] = {}  # By identity.
+        self.excused_keys: set[str] = set()
         self.times_pending: Counter[FindingId] = Counter()
         self.repaired = folding.Repaired()
         self.swallowed: dict[int, tuple[FindingId, swallowed.Swallowed]] = {}  # By identity, each with its finding.
@@ -82,9 +84,18 @@ def _count_repeat(identity: int) -> FindingId:
     return finding if suspect and suspect.takes_repeat() else native.count_repeat(identity)
 
 
+def _excuse(found: Explanation, error: Recognized, locations: list[Location]) -> FindingId:
+    """Its note serves the repair alone."""
+    _state.excused_keys.add(key_of(error, locations))
+    _state.thread.latest, _state.thread.excused = Note(_NO_FINDING, "", error.headline, tuple(locations), 0), found
+    return _NO_FINDING
+
+
 def log(error: Recognized, frames: list[FrameType], locations: list[Location], moment: Moment) -> FindingId:
     """Explains the error or counts its repeat."""
     fatal = moment is Moment.AFTERWARDS
+    if excuses.current.excuses_unseen(error, frames) or (fatal and key_of(error, locations) in _state.excused_keys):
+        return _excuse(Explanation(error.rule, error.headline, needs_the_cpu=True), error, locations)
     # When a cell is run again, other cells may have changed the cause.
     identity = _digest(error.wording.pattern, watchers.cell_number(), [location[1:3] for location in locations])
     # Tests that share a stack may still bring tensors of other devices and origins.
@@ -98,6 +109,8 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
     with _state.lock:
         if _digest(identity, error.headline) in _state.dismissed:
             return _NO_FINDING
+        if identity in _state.excused:
+            return _excuse(_state.excused[identity], error, locations)
         finding = _count_repeat(identity)
         if not finding:
             from ..errors.explain import explain
@@ -107,7 +120,10 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
                 if len(_state.dismissed) < _MAX_NOTES:
                     _state.dismissed.add(_digest(identity, error.headline))
                 return _NO_FINDING
-            explanation = _state.repaired.fold(explanation._replace(stack=native.intern_frames(locations)))
+            explanation = explanation._replace(stack=native.intern_frames(locations))
+            if (standing := excuses.current.what_stands(explanation)) is None:
+                return _excuse(_state.excused.setdefault(identity, explanation), error, locations)
+            explanation = _state.repaired.fold(standing)
             finding = native.report_error(
                 identity, key, fatal, not fatal and not is_forwarded, explanation.for_the_log()
             )
@@ -177,6 +193,8 @@ def exception_created(error: Recognized) -> None:
 
 def log_unexplained(error: Recognized, locations: list[Location]) -> None:
     """Keeps a job that died of it from being summed up as having no findings."""
+    if key_of(error, locations) in _state.excused_keys:
+        return
     message = f"an unhandled error mentions a device, and devguard cannot explain it: {error.headline}"
     hint = "Go by the error's own message and traceback: it may not be about where a tensor is."
     explanation = Explanation("unexplained-error", message, hint, stack=native.intern_frames(locations))
@@ -226,7 +244,8 @@ def blamed_origins() -> list[Stack]:
 
 
 def explanation_of(note: Note) -> Explanation:
-    return _state.explanations[note.finding]
+    found: Explanation = _state.explanations[note.finding] if note.finding else _state.thread.excused
+    return found
 
 
 def quoted_in(text: str) -> Iterator[Note]:

@@ -14,7 +14,7 @@ from ..python.frames import location_of, variables_of
 from ..python.runners import POOL_WORKER
 from ..python.stacks import NO_STACK, Stack
 from ..pytorch.process import running_frames
-from . import watchers
+from . import excuses, watchers
 from .occasions import Occasion, listeners
 
 # A long job may well be killed before it exits, so what has stood for this many backward passes is decided.
@@ -77,7 +77,8 @@ _suspects: list[Suspect] = []
 
 def report(found: Explanation) -> None:
     identity = hash((found.rule, found.stack, found.culprit and found.culprit.origin)) % 2**64
-    native.report_warning(identity, found.for_the_log())
+    if standing := excuses.current.what_stands(found):
+        native.report_warning(identity, standing.for_the_log())
 
 
 def add(suspect: Suspect) -> None:

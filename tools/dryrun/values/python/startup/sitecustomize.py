@@ -1,4 +1,4 @@
-"""Found through PYTHONPATH in a dry run, or under --steps or --batches.
+"""Found through PYTHONPATH in a dry run, or under --steps, --batches or --provoke.
 
 Waits for PyTorch and the like to be imported, and hands over to the user's own sitecustomize.
 """
@@ -17,21 +17,25 @@ if TYPE_CHECKING:
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def dry_run() -> Any:
-    if "devguard_dryrun" not in sys.modules:
+def own_package(name: str) -> Any:
+    if name not in sys.modules:
         from importlib import util
 
-        entry = os.path.join(os.path.dirname(HERE), "devguard_dryrun", "__init__.py")
-        spec = util.spec_from_file_location("devguard_dryrun", entry)
+        spec = util.spec_from_file_location(name, os.path.join(os.path.dirname(HERE), name, "__init__.py"))
         assert spec and spec.loader
-        package = sys.modules[spec.name] = util.module_from_spec(spec)
+        package = sys.modules[name] = util.module_from_spec(spec)
         spec.loader.exec_module(package)
-    return sys.modules["devguard_dryrun"]
+    return sys.modules[name]
+
+
+def dry_run() -> Any:
+    return own_package("devguard_dryrun")
 
 
 class ImportWatcher:
     def __init__(self) -> None:
         self.actions: dict[str, Callable[[Any], None]] = {}
+        sys.meta_path.insert(0, self)
 
     def when_imported(self, name: str, action: Callable[[Any], None]) -> None:
         if name in sys.modules:
@@ -64,7 +68,6 @@ class ImportWatcher:
 
 def watch_imports() -> None:
     watcher = ImportWatcher()
-    sys.meta_path.insert(0, watcher)
     watcher.when_imported("torch", lambda _: dry_run().start(watcher.when_imported))
     if "DEVGUARD_GATES_NETWORK" in os.environ:
         for name in ("socket", "http.client", "httpcore", "httpcore2", "aiohttp"):
@@ -89,3 +92,5 @@ sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
 if "DEVGUARD_STEPS" in os.environ:
     watch_imports()
 run_shadowed_sitecustomize()
+if "DEVGUARD_PROVOKE" in os.environ:
+    own_package("devguard_provoke").start(ImportWatcher().when_imported)

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" devguard_provoke/*.py)
+foreach(source IN LISTS sources)
+  configure_file("${source}" "${DEVGUARD_PRIVATE_DIR}/python/${source}" COPYONLY)
+endforeach()
+install(FILES ${sources} DESTINATION lib/devguard/python/devguard_provoke)
