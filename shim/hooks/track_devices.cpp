@@ -8,6 +8,7 @@
 
 #include "shim/base/symbols.h"
 #include "shim/hooks/tracking.h"
+#include "shim/python/thread_starts.h"
 #include "shim/report/usage.h"
 #include "shim/rules/stray_context.h"
 #include "shim/rules/unfinished_copy.h"
@@ -69,7 +70,8 @@ void note_gpu_opened(const Call& call, int device) {
   const DeviceSet bit = device_bit(device);
   if ((process_state.opening.load(std::memory_order_relaxed) & bit) == bit) return;
   if ((process_state.opening.fetch_or(bit) & bit) != 0) return;
-  process_state.gpus[device] = {call.stack(), uuid_text(device), call.thread.choice.where};
+  process_state.gpus[device] = {call.stack(), uuid_text(device), call.thread.choice.where,
+                                python::where_work_was_started()};
   process_state.opened.fetch_or(bit);
   log_opened_gpus();
 }

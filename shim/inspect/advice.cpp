@@ -1,9 +1,13 @@
 #include "shim/inspect/advice.h"
 
+#include <algorithm>
+
+#include "shim/python/thread_starts.h"
 #include "shim/state/current.h"
 #include "shim/state/process_state.h"
 #include "shim/state/visible_devices.h"
 #include "shim/tensors/tensor_blocks.h"
+#include "tools/schema/frameworks.h"
 
 namespace devguard {
 namespace {
@@ -18,6 +22,12 @@ std::string kernel_argument(const AddressArgument& argument) {
 }
 
 std::string number_or_letter(Owner owner) { return is_rank() ? "i" : std::to_string(owner.device); }
+
+bool runs_users_code(python::StackId stack) {
+  return std::ranges::any_of(python::frames_of(stack), [](const python::Frame& frame) {
+    return owner_of_python_file(frame.file) == FileOwner::kUser;
+  });
+}
 
 }  // namespace
 
@@ -83,6 +93,24 @@ void add_device_choice(Finding& finding, const Call& call) {
   } else {
     finding.details.emplace_back("This thread never set its device, so it is on cuda:0.");
   }
+  if (call.thread.choice.device == 0 && !is_by_set_device(call.thread.choice.where))
+    add_start_of_work(finding, python::where_work_was_started());
+}
+
+void add_start_of_work(Finding& finding, python::StackId started_at) {
+  if (started_at == python::kNoStack) return;
+  finding.related.push_back({"This thread's work was started", {0, started_at}});
+  if (runs_users_code(finding.stack.python)) return;
+  std::vector<python::Frame> frames = python::frames_of(finding.stack.python);
+  std::ranges::move(python::frames_of(started_at), std::back_inserter(frames));
+  finding.stack.python = python::intern_frames(frames);
+}
+
+std::string how_to_select_in_thread(python::StackId stack) {
+  return std::string("A new thread starts on cuda:0, whatever its rank has selected. ") +
+         (runs_users_code(stack) ? "Call torch.cuda.set_device with the rank's GPU at the start of this thread's work."
+                                 : "This one runs only a library's code, so let each rank see only its own GPU, with "
+                                   "CUDA_VISIBLE_DEVICES, and use cuda:0 in all of them.");
 }
 
 std::string visible_gpus(int count) {

@@ -39,6 +39,13 @@ bool is_by_set_device(Stack choice);
 // Adds where the thread last chose its device, or that it never did.
 void add_device_choice(Finding& finding, const Call& call);
 
+// For a helper thread, which starts on cuda:0. If it runs none of the user's code, the stack goes on with the
+// starter's.
+void add_start_of_work(Finding& finding, python::StackId started_at);
+
+// What to do in a rank about a Python thread that has this stack, and has not selected a device.
+std::string how_to_select_in_thread(python::StackId stack);
+
 // "1 GPU is visible".
 std::string visible_gpus(int count);
 

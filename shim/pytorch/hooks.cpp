@@ -11,6 +11,7 @@
 #include "shim/base/symbols.h"
 #include "shim/output/notices.h"
 #include "shim/python/api.h"
+#include "shim/python/thread_starts.h"
 #include "shim/pytorch/collective_waits.h"
 #include "shim/pytorch/cuts.h"
 #include "shim/pytorch/exceptions.h"
@@ -75,7 +76,9 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
   set_tensor_class(tensor_class.get());
   watch_tensor_methods(tensor_class.get());
   watch_device_property(tensor_class.get());
+  watch_data_property(tensor_class.get());
   watch_generators();
+  python::watch_thread_starts();
   watch_exceptions();
   watch_forks_and_exits();
   watch_for_silent_faults();

@@ -11,6 +11,7 @@
 #include "shim/output/log.h"
 #include "shim/output/notices.h"
 #include "shim/python/objects.h"
+#include "shim/python/thread_starts.h"
 #include "shim/pytorch/backward_passes.h"
 #include "shim/pytorch/cuts.h"
 #include "shim/pytorch/embedded_python.h"
@@ -155,6 +156,7 @@ Object* parsed_call(Object*) {
 
 Object* where_default_was_set(Object*) { return api().Py_BuildValue("I", pytorch::where_default_was_set()); }
 Object* where_device_was_set(Object*) { return api().Py_BuildValue("K", pack(devguard::where_device_was_set())); }
+Object* where_work_was_started(Object*) { return api().Py_BuildValue("I", python::where_work_was_started()); }
 
 Object* where_parent_initialized_cuda(Object*) {
   return api().Py_BuildValue("K", pack(devguard::where_parent_initialized_cuda().value_or(Stack{})));
@@ -459,6 +461,7 @@ constexpr python::MethodDefinition kFunctions[] = {
     define<parsed_call>("parsed_call"),
     define<where_default_was_set>("where_default_was_set"),
     define<where_device_was_set>("where_device_was_set"),
+    define<where_work_was_started>("where_work_was_started"),
     define<where_parent_initialized_cuda>("where_parent_initialized_cuda"),
     define<cuda_failure_was_reported>("cuda_failure_was_reported"),
     define<invalid_device_hint>("invalid_device_hint"),

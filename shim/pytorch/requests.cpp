@@ -6,6 +6,8 @@
 
 #include "shim/python/api.h"
 #include "shim/python/objects.h"
+#include "shim/pytorch/origins.h"
+#include "shim/pytorch/stack_roles.h"
 #include "shim/pytorch/tensor_memory.h"
 #include "shim/tensors/parts.h"
 
@@ -23,7 +25,8 @@ constexpr int kPropertyDefinition = 40;  // PyGetSetDescrObject::d_getset
 struct Property {
   const char* name;
   Object* (*get)(Object* self, void* closure);
-  void* setter_documentation_and_closure[3];
+  int (*set)(Object* self, Object* value, void* closure);
+  void* documentation_and_closure[2];
 };
 
 // Tensor.device makes a new object each time, so the object says which tensor it was read from.
@@ -34,8 +37,9 @@ struct DeviceRead {
 
 // These are set while PyTorch is imported.
 constinit const Object* g_device_class = nullptr;
-constinit Property g_property{};
+constinit Property g_device_property{}, g_data_property{};
 constinit decltype(Property::get) g_get_device = nullptr;
+constinit decltype(Property::set) g_set_data = nullptr;
 
 constinit thread_local std::array<DeviceRead, 16> t_reads{};
 
@@ -55,6 +59,31 @@ void ask_for(Request& request, Device device) {
                   : device.type == Device::kCpuType ? Asked::kCpu
                                                     : Asked::kOtherDevice;
   request.index = device.index;
+}
+
+// Offloaders swap in a copy that they have kept, so nothing is allocated and no move is called.
+int set_data(Object* tensor, Object* value, void* closure) {
+  const Storage before = storage_of(tensor),
+                after = value != nullptr && is_tensor(value) ? storage_of(value) : Storage();
+  // Module.to assigns the result of a move, which is on record already.
+  const bool leaves_a_gpu =
+      before && after && before.device().type == Device::kCudaType && before.device() != after.device();
+  if (leaves_a_gpu && role_of(python::capture_stack()) != StackRole::kMovesModule) {
+    RunningCall call{{}, "data"};
+    ask_for(call.request, after.device());
+    record_move(after.address(), call);
+  }
+  return g_set_data(tensor, value, closure);
+}
+
+// Makes the class use `copy` as the definition of one of its properties.
+bool take_over(Object* tensor_class, const char* name, Property& copy) {
+  const python::Reference descriptor = python::attribute(tensor_class, name);
+  if (!descriptor || python::type_name_of(descriptor.get()) != "getset_descriptor") return false;
+  Property*& definition = python::member_slot<Property*>(descriptor.get(), kPropertyDefinition);
+  copy = *definition;
+  definition = &copy;
+  return true;
 }
 
 Device device_named(std::string_view name) {
@@ -95,13 +124,15 @@ std::string Request::device_name() const {
 
 void watch_device_property(Object* tensor_class) noexcept {
   g_device_class = python::attribute(python::loaded_module(relied::kExtension), "device").get();
-  const python::Reference descriptor = python::attribute(tensor_class, "device");
-  if (g_device_class == nullptr || !descriptor || python::type_name_of(descriptor.get()) != "getset_descriptor")
+  if (g_device_class == nullptr || !take_over(tensor_class, "device", g_device_property))
     return switch_off(Part::kRequests, "torch.device or Tensor.device");
-  Property*& definition = python::member_slot<Property*>(descriptor.get(), kPropertyDefinition);
-  g_property = *definition;
-  g_get_device = std::exchange(g_property.get, get_device);
-  definition = &g_property;
+  g_get_device = std::exchange(g_device_property.get, get_device);
+}
+
+void watch_data_property(Object* tensor_class) noexcept {
+  if (!take_over(tensor_class, "data", g_data_property) || g_data_property.set == nullptr)
+    return switch_off(Part::kRequests, "Tensor.data");
+  g_set_data = std::exchange(g_data_property.set, set_data);
 }
 
 ReadArguments read_request(std::string_view operation, Object* arguments, Object* keywords) noexcept {

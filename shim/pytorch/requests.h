@@ -30,6 +30,9 @@ struct ReadArguments {
 // Starts noting which tensor each torch.device was read from.
 void watch_device_property(python::Object* tensor_class) noexcept;
 
+// Starts recording each assignment to Tensor.data that takes a tensor off its GPU, as a move named "data".
+void watch_data_property(python::Object* tensor_class) noexcept;
+
 // Needs the GIL. `arguments` and `keywords` may be null.
 ReadArguments read_request(std::string_view operation, python::Object* arguments, python::Object* keywords) noexcept;
 

@@ -25,6 +25,9 @@ constinit std::atomic<StackRole> g_roles[python::kMaxStackId + 1]{};
     if (std::ranges::count(relied::kDefaultSetters, frame.function) != 0) return StackRole::kSetsDefaultDevice;
     if ((frame.function.ends_with("__reduce_ex__") && !is_shallow) || frame.function == relied::kSharesTensor)
       return StackRole::kPickles;
+    if (&frame == frames.data() && frame.function.ends_with(relied::kMovesModule) &&
+        frame.file.ends_with(relied::kSignOfCheckout))
+      return StackRole::kMovesModule;
     if (frame.function.ends_with("__deepcopy__")) return StackRole::kCopiesDeeply;
   }
   return StackRole::kOrdinary;

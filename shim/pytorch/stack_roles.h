@@ -12,6 +12,7 @@ enum class StackRole : std::uint8_t {
   kOrdinary,
   kLoadsData,
   kSetsDefaultDevice,
+  kMovesModule,
   kPickles,
   kCopiesDeeply
 };

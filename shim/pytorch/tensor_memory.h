@@ -15,6 +15,8 @@ struct Device {
 
   std::int8_t type;
   std::int8_t index;
+
+  bool operator==(const Device&) const = default;
 };
 
 // A c10::StorageImpl.

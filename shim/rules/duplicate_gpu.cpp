@@ -91,10 +91,8 @@ std::string duplicate_gpu_hint(bool in_python) {
     advice += visible_devices_setting().empty() ? "." : ", and give each rank its own in CUDA_VISIBLE_DEVICES.";
     return has_selected || visible == 1 ? advice : advice + " " + select;
   }
-  if (!is_by_set_device(choice.where) && in_python && syscall(SYS_gettid) != getpid()) {
-    return "A new thread starts on cuda:0, whatever its rank has selected. Call torch.cuda.set_device with the rank's "
-           "GPU at the start of this thread's work.";
-  }
+  if (!is_by_set_device(choice.where) && in_python && syscall(SYS_gettid) != getpid())
+    return how_to_select_in_thread(python::capture_stack());
   if (!has_selected) return select;
   return std::string("This rank has selected a device already. Have every rank pass its local rank there") +
          (in_python ? ", and name no fixed GPU elsewhere: write \"cuda\" with no index." : ".");

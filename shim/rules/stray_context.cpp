@@ -21,7 +21,12 @@ namespace {
 
 constinit std::atomic<DeviceSet> logged{0};
 
-std::string hint_for(const OpenedGpu& gpu) {
+bool is_where_threads_start(int device) {
+  return device == 0 && !is_by_set_device(process_state.gpus[device].device_chosen_at);
+}
+
+std::string hint_for(int device) {
+  const OpenedGpu& gpu = process_state.gpus[device];
   const std::vector<python::Frame> frames = python::frames_of(gpu.where.python);
   const auto passes_through = [&](std::string_view file, std::string_view function = {}) {
     return std::ranges::any_of(frames, [&](const python::Frame& frame) {
@@ -43,9 +48,8 @@ std::string hint_for(const OpenedGpu& gpu) {
                ? "Use only this rank's own device, or hide the others with CUDA_VISIBLE_DEVICES."
                : "Call cudaSetDevice with the local rank first, in every thread: each starts on device 0.";
   }
-  if (!gpu.device_chosen_at.known() && passes_through("threading.py")) {
-    return "A new thread starts on cuda:0. Call torch.cuda.set_device(local_rank) at the start of this thread.";
-  }
+  if (is_where_threads_start(device) && passes_through("threading.py"))
+    return how_to_select_in_thread(gpu.where.python);
   if (is_by_set_device(gpu.device_chosen_at)) {
     return "This rank has selected its GPU already, and this line names another. Write \"cuda\" with no index, or take "
            "the device from a tensor.";
@@ -62,8 +66,9 @@ Finding stray_context(int device) {
   finding.severity = is_rank() ? Severity::kWarning : Severity::kNote;
   finding.message = std::string(is_rank() ? "this rank" : "this process") + " opens a context on " + name +
                     ", which it does not work on";
-  finding.hint = hint_for(gpu);
+  finding.hint = hint_for(device);
   finding.stack = gpu.where;
+  if (is_where_threads_start(device)) add_start_of_work(finding, gpu.work_started_at);
   finding.details.emplace_back("A context holds memory on its GPU until the process ends.");
   return finding;
 }

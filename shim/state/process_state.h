@@ -16,6 +16,7 @@ struct OpenedGpu {
   Stack where;
   UuidText uuid{};
   Stack device_chosen_at;  // By that thread, before this call.
+  python::StackId work_started_at = python::kNoStack;
 };
 
 struct ProcessState {

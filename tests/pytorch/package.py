@@ -44,7 +44,7 @@ class Records(types.ModuleType):
     def is_used_on_cpu(self, *_):
         return 0
 
-    where_default_was_set = where_device_was_set = tries_fixes = is_used_on_cpu
+    where_default_was_set = where_device_was_set = where_work_was_started = tries_fixes = is_used_on_cpu
 
 
 records = Records()

@@ -10,9 +10,10 @@ from pytorch.forked import ForkServer
 
 PROGRAMS = Path(__file__).parent / "programs"
 PROBE = BUILD / "tests/lib/libstack_probe.so"
+NEED_A_NEWER_ONE = ["list_of_indices_during_capture", "model_moved_after_fsdp_offloads_it"]
 # Programs that these releases accept or cannot run, or whose bug devguard misses there.
 LEFT_OUT = {
-    "2.5.": ["model_never_reaches_the_gpu", "position_table_uploaded_during_capture"],
+    "2.5.": ["model_never_reaches_the_gpu", "position_table_uploaded_during_capture", *NEED_A_NEWER_ONE],
     "1.10": [
         "derived_from_cpu_tensor",
         "adapter_left_on_meta",
@@ -25,6 +26,8 @@ LEFT_OUT = {
         "position_table_uploaded_during_capture",
         "quantized_payload_left_by_data_swap",
         "every_batch_is_dropped_by_a_catch_all",
+        "penalty_on_weights_that_fsdp_offloads",
+        *NEED_A_NEWER_ONE,
     ],
 }
 

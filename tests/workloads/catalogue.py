@@ -10,7 +10,13 @@ from harness import PYTHON, torchrun
 PROGRAMS = Path(__file__).parent / "programs"
 # On a GPU, transformers would download kernels from the model hub.
 ENVIRONMENT = {"HF_HUB_OFFLINE": 1, "USE_HUB_KERNELS": 0, "MASTER_ADDR": "127.0.0.1"}
-FOR_ONE_GPU = {'"cuda:1"': '"cuda:0"', "devices=2": "devices=1", 'h.1": 1': 'h.1": 0', 'ln_f": 1': 'ln_f": 0'}
+FOR_ONE_GPU = {
+    '"cuda:1"': '"cuda:0"',
+    'head"], 1)': 'head"], 0)',
+    "devices=2": "devices=1",
+    'h.1": 1': 'h.1": 0',
+    'ln_f": 1': 'ln_f": 0',
+}
 
 
 @dataclass
@@ -21,6 +27,8 @@ class Workload:
     rule: str = "tensor-device-mismatch"
     under_torchrun: bool = False
     gpus_for_the_bug: int = 1
+    cause: str = ""  # Given for the programs that place tensors on purpose, and end by asserting where those are.
+    advice: str = ""  # If the first fix has no edit: a pattern for its words, which the correct line follows.
 
     @property
     def source(self):
@@ -71,4 +79,21 @@ WORKLOADS = [
     Workload("generate", ".to(model.device)", ""),
     Workload("mixture_of_experts", "32, device=device", "32"),
     Workload("neural_ode", "-0.1]]).to(device)", "-0.1]])"),
+    Workload(
+        "offloaded_llama",
+        "embedding(tokens[0, 0])",
+        "embedding.weight[4]",
+        cause="offloaded-layer-bypassed",
+        advice=r"calling `[\w.]*embed\w*\(\.\.\.\)` itself",
+    ),
+    Workload("offloaded_diffusion", "correction.to(weight.device)", "correction", cause="offloaded-layer-bypassed"),
+    Workload("lora", ".to(loss.device)", "", gpus_for_the_bug=2, cause="split-without-handover"),
+    Workload("metrics", "Matrix(3)]).cuda()", "Matrix(3)])", cause="module-never-moved"),
+    Workload(
+        "quantized",
+        "torch.utils.swap_tensors(weight, torch.nn.Parameter(weight.to(device), requires_grad=False))",
+        "weight.data = weight.data.to(device)",
+        cause="payload-left-behind",
+        advice=r"with torch\.utils\.swap_tensors",
+    ),
 ]

@@ -30,6 +30,19 @@ def test_names_the_planted_line(workload, tmp_path):
     workload.assert_names_the_planted_line(dry_run(workload, tmp_path, workload.faulty_source))
 
 
+@pytest.mark.parametrize("workload", [each for each in WORKLOADS if each.cause], ids=lambda workload: workload.name)
+def test_first_advice_works_and_keeps_the_placement(workload, tmp_path):
+    result = dry_run(workload, tmp_path, workload.faulty_source, "--patch", "fixes.diff", "--source-root", tmp_path)
+    [finding] = result.findings
+    first = finding["fixes"][0]
+    assert finding["cause"] == workload.cause and bool(first.get("edits")) != bool(workload.advice), result.stderr
+    if workload.advice:
+        assert re.search(workload.advice, first["text"]), result.stderr
+    else:
+        assert run("git", "apply", "fixes.diff", cwd=tmp_path).status == 0, result.stderr
+        assert_trained_in_silence(dry_run(workload, tmp_path, (tmp_path / f"{workload.name}.py").read_text()))
+
+
 LOSS_TO_NUMPY = ("loss.item()", "loss.detach().numpy()")
 TOKENS_ON_CPU = ("(2, 12), device=device)", "(2, 12))")
 # Two more bugs for each program, beside its own.
@@ -65,7 +78,7 @@ FURTHER_BUGS = {
 PATCHES_NEEDED = {"fsdp": None, "device_map": None}
 
 
-@each_workload
+@pytest.mark.parametrize("workload", [each for each in WORKLOADS if not each.cause], ids=lambda workload: workload.name)
 def test_three_bugs_take_one_run_and_one_patch(workload, tmp_path):
     source = workload.source
     for correct, planted in [(workload.correct, workload.planted), *FURTHER_BUGS[workload.name]]:

@@ -134,6 +134,7 @@ inline constexpr const char* kCollectivesModule = "torch._C._distributed_c10d";
 // Functions whose frames give a stack its role. A method's name may have its class in front.
 inline constexpr std::array<std::string_view, 2> kDefaultSetters{"set_default_device", "set_default_tensor_type"};
 inline constexpr std::string_view kSharesTensor = "reduce_tensor";
+inline constexpr std::string_view kMovesModule = "_apply";
 
 // ---- Python files, from the folder that holds the package
 

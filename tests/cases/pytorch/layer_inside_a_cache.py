@@ -1,5 +1,5 @@
 # expect: error tensor-device-mismatch
-# cause: layers-in-plain-container
+# cause: layer-hidden-in-callable
 # exit: 1
 # hint: attribute of its own
 # remedy: rewrite

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import torch
@@ -11,10 +11,11 @@ import torch
 from ..fixes.fix import Fix, Rewrite, Trust
 from ..fixes.moves import MoveModule
 from ..fixes.register import Register
-from ..python.objects import attributes_of, is_a, items_of
+from ..python.objects import is_a, items_of
 from ..python.owners import is_own
-from ..python.stacks import NO_STACK, Location, recorded, site_at
+from ..python.stacks import NO_STACK, Location, from_own_code, recorded, site_at
 from ..pytorch.modules import (
+    devices_of_module,
     is_recomputed,
     is_replica,
     modules_on,
@@ -65,12 +66,7 @@ def _left_behind(move: ModuleMove | None, reason: str) -> str:
 
 
 def _assignment_of(case: Case, link: Link) -> Location | None:
-    """The statement that stores the attribute, in the code that made the tensor."""
-    for place in recorded(case.held.origin):
-        is_readable = is_own(place.file) or place == case.first.site
-        if lines := case.scene.sources.of(place).bindings(f".{link.key}", place.line) if is_readable else []:
-            return Location(place.function, place.file, min(lines, key=lambda line: abs(line - place.line)))
-    return case.first.site
+    return case.scene.assignment_of(str(link.key), recorded(case.held.origin), case.first.site) or case.first.site
 
 
 @cause("weight-recomputed-by-hook", held_by=[Holder.ATTRIBUTE])
@@ -106,11 +102,6 @@ def _layers_in_plain_container(case: Case) -> Diagnosis | None:
         return None
     name, container, items = str(link.key), type(link.target).__name__, items_of(link.target)
     move, place = _move_of_holders(case, link), _assignment_of(case, link)
-    if type(link.target) is partial or "__wrapped__" in attributes_of(link.target):
-        stored = case.scene.binding_of(link.target)
-        advice = f"also keep the layer as an attribute of its own, beside `{name}`, so that it moves with the model."
-        detail = _left_behind(move, f"`{name}` is a {container}, which hides the layer inside it")
-        return Diagnosis([detail], [Rewrite(site_at(stored), name, advice=advice)], stored)
     if not is_a(link.target, list, tuple, dict):
         advice = f"derive {container} from nn.Module, so that what it holds moves with the model."
         detail = _left_behind(move, f"`{name}` is a {container}, which is not an nn.Module")
@@ -160,6 +151,18 @@ def _keep_with_module(case: Case, link: Link) -> tuple[str, Fix | None]:
     return reason, None if _would_be_cast(case) else Register(place, name)
 
 
+def _never_moved_with_its_state(case: Case, link: Link) -> Diagnosis:
+    """As a metric, or a collection of them."""
+    scene = case.scene
+    unmoved = takewhile(lambda each: devices_of_module(each) <= {"cpu"}, modules_on(case.route))
+    module = [link.owner, *(each for each in unmoved if scene.namer.outermost_variable(each))][-1]
+    name, built = scene.namer.of_module(module), scene.binding_of(module)
+    if not any(is_own(place.file) for place in recorded(built)):
+        built = from_own_code(case.first.stack)
+    detail = f"`{name}` takes `{link.key}` along when it is moved, but it was never moved."
+    return Diagnosis([detail], [MoveModule(site_at(built), name)], built, cause="module-never-moved")
+
+
 @cause("plain-attribute", held_by=[Holder.ATTRIBUTE])
 def _plain_attribute(case: Case) -> Diagnosis | None:
     """A module keeps a tensor as a plain attribute, which .to(), .cuda() and DataParallel leave where it is.
@@ -172,9 +175,7 @@ def _plain_attribute(case: Case) -> Diagnosis | None:
         detail = f"DataParallel copies parameters and buffers to each replica's GPU, but {reason}."
         return Diagnosis([detail], [keep, at_use(case)])
     if move is None and moves_its_own_state(link.owner) and case.culprit.device == "cpu":
-        name, built = case.scene.namer.of_module(link.owner), case.scene.binding_of(link.owner)
-        detail = f"`{name}` takes `{link.key}` along when it is moved, but it was never moved."
-        return Diagnosis([detail], [MoveModule(site_at(built), name)], built, cause="module-never-moved")
+        return _never_moved_with_its_state(case, link)
     is_from_constructor = any(place.name == "__init__" for place in made.locations) and held.origin != made.stack
     was_there = move is not None and (held.sequence < move.sequence or is_from_constructor)
     # Unless a move came after it, registering it would not help. A module with no tensors cannot show whether one did.

@@ -29,12 +29,16 @@ _NUMPY, _PINNING = "NumPy conversion", "pin_memory"
 def _frozen_by_export(case: Case) -> Diagnosis | None:
     """Exporting or tracing writes each constructor's device into the graph, and moving the module does not change that.
     Fix: Export on the device that is used, or call torch.export.passes.move_to_device_pass."""
-    made = next((each for each in case.first.locations[:3] if each.file.startswith(known.GRAPH_FILE)), None)
+    # A graph also asserts the devices that its conversions were given.
+    is_assertion = case.scene.error.kind is Kind.NEEDS_CPU
+    places = case.scene.locations if is_assertion else case.first.locations
+    made = next((each for each in places[:3] if each.file.startswith(known.GRAPH_FILE)), None)
     keywords = of_kind(ast.keyword, case.scene.sources.of(made).nodes_at(made.line)) if made else []
     if not any(each.arg == "device" and called_name(each.value) == "device" for each in keywords):
         return None
-    detail = f"The exported graph makes it on {case.culprit.device}, where the model was when it was exported."
-    wanted = case.wanted(case.scene.own_site)
+    frozen = "expects it on cpu" if is_assertion else f"makes it on {case.culprit.device}"
+    detail, site = f"The exported graph {frozen}, where the model was when it was exported.", case.scene.own_site
+    wanted = wanted_at(case.scene, site, case.culprit.device, case.culprit) if is_assertion else case.wanted(site)
     advice = (
         f"move the program with torch.export.passes.move_to_device_pass(program, {wanted}) before taking its module, "
         "or export the model on that device."

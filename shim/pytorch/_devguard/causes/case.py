@@ -14,8 +14,8 @@ from ..python.stacks import NO_STACK, Location, Stack
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, modules_on, registered_tensors
 from ..pytorch.placement import How, Placement
-from ..pytorch.references import Link
-from ..pytorch.tensors import Placed
+from ..pytorch.references import Link, Via
+from ..pytorch.tensors import Placed, is_gpu, is_tensor
 from ..scene.device_code import wanted_at
 from ..scene.scene import Operand, Scene
 
@@ -42,6 +42,9 @@ class Case:
         routes = (scene.references.route_through_modules(relative.value) for relative in self.relatives[1:])
         self.route: list[Link] = culprit.route or next(filter(None, routes), [])
         self.held = Placed(self.route[-1].target) if self.route else culprit
+        # A model knows the wrapper, and not the payload.
+        while len(self.route) > 1 and self.route[-1].via is Via.ATTRIBUTE and is_tensor(self.route[-1].owner):
+            self.route = self.route[:-1]
         self.held_name = scene.namer.along(self.route) if self.route else ""
         # The other operands that the call would refuse next.
         others = [each for each in operands if each is not culprit and each.is_tensor and each.device == culprit.device]
@@ -57,7 +60,11 @@ class Case:
 
     @property
     def has_device_map(self) -> bool:
-        return any(known.DEVICE_MAP in attributes_of(module) for module in modules_on(self.route))
+        """Whether one has placed it. What is built after its model was placed is no part of the map."""
+        mapped = [module for module in modules_on(self.route) if known.DEVICE_MAP in attributes_of(module)]
+        weights = [Placed(each) for module in mapped[:1] for each in registered_tensors(module)[:_MAX_WEIGHTS]]
+        placed_at = min((each.sequence for each in weights if is_gpu(each.device)), default=self.held.sequence)
+        return bool(mapped) and not (self.first.how in (How.LAYER, How.FACTORY) and self.held.sequence > placed_at)
 
     @property
     def was_put_on_cpu_by_name(self) -> bool:

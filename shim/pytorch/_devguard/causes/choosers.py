@@ -9,7 +9,7 @@ from .. import native
 from ..fixes.devices import GiveDevice, RetargetMove, SelectDevice
 from ..fixes.fix import Rewrite
 from ..fixes.moves import MoveVariable
-from ..python.stacks import from_own_code, passes, site_at, site_of
+from ..python.stacks import Code, from_own_code, passes, site_at, site_of
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, modules_on, registered_tensors
 from ..pytorch.placement import How, Placement
@@ -20,6 +20,7 @@ from .candidates import at_use, either_end, general
 from .case import Case, Diagnosis, cause
 
 _MAX_MODULES_LOOKED_AT = 30
+_THREAD = Code("/threading.py")
 _ON_CPU_UNASKED = (How.FACTORY, How.TENSOR_TYPE, How.FROM_NUMPY)
 
 
@@ -70,7 +71,18 @@ def _sent_to_current_gpu(case: Case) -> Diagnosis | None:
             0 if scene.has_several_ranks else len(fixes), SelectDevice(site_at(from_own_code(case.first.stack)))
         )
     detail = f"{case.quoted(case.first)} gives no index, so it went to the current device, {case.culprit.device}."
-    return Diagnosis([detail], fixes, related=[("This thread last chose its device", where_program_chose_device())])
+    chosen_at, started_at = where_program_chose_device(), native.where_work_was_started()
+    if case.culprit.device != "cuda:0" or not passes(case.first.locations, _THREAD) or scene.replica_device:
+        return Diagnosis([detail], fixes, related=[("This thread last chose its device", chosen_at)])
+    if chosen_at:
+        # That choice was the failing thread's alone.
+        place = site_at(from_own_code(case.first.stack))
+        fixes.insert(0, Rewrite(place, advice=SelectDevice(place, wanted=case.wanted(place)).words()))
+    return Diagnosis(
+        [detail, "That line ran in a thread of its own, and each thread starts on cuda:0."],
+        fixes,
+        related=[("The failing thread's work was started", started_at)],
+    )
 
 
 @cause("batch-not-moved", chosen_by=[How.BATCH])
@@ -143,4 +155,9 @@ def _fixed_device(case: Case) -> Diagnosis | None:
     # A GPU that was named on purpose may be the right one for the tensor's other uses, but not in a rank.
     prefers_origin = (case.scene.has_several_ranks if on_gpu else not first.is_move) or bool(first.module_depth)
     followed = [("It took the device of the tensor made", culprit.followed_origin)] if on_gpu else []
+    is_kept = culprit.is_tensor and any(map(case.scene.references.links_to, (each.value for each in case.relatives)))
+    if on_gpu and is_kept and first.is_followed and first.site and first.site.is_same_function(case.scene.site):
+        # The line follows its input already, but it ran in an earlier call.
+        keep = Rewrite(first.site, culprit.name, advice=f"keep one for each device at {first.site}, or none.")
+        return Diagnosis([*details, "It has been kept since."], [at_use(case), keep], related=followed)
     return Diagnosis(details, general(case, prefers_origin), related=followed)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import math
 from collections import Counter
 from typing import NamedTuple, Sequence
 
@@ -41,6 +43,10 @@ def _stayed_on_the_gpu(operand: Operand) -> bool:
     )
 
 
+def _size(operand: Operand) -> int:
+    return math.prod(length for length in operand.shape if type(length) is int)
+
+
 class _Doubts(NamedTuple):
     """The reasons to think that an operand is the one to move, the weightiest first."""
 
@@ -55,6 +61,8 @@ class _Doubts(NamedTuple):
     is_outnumbered: bool
     flows_into_the_others: tuple[bool, bool]  # Into a total or a buffer, or as labels do into a model's outputs.
     is_upstream_in_a_split: bool
+    is_smaller: bool
+    joins_a_total: bool  # As the term does in `total = total + term`.
 
 
 def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -> str:
@@ -67,6 +75,8 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
     # The GPUs of the running layer's own weights, without those of its parts.
     layers = scene.running_modules()[:1]
     hosts = {device_of(each) for layer in layers for each, depth in registered_with_depths(layer) if depth == 1}
+
+    rebound = scene.sources.of(scene.site).names_at(scene.site.line, ast.Store) if scene.site else set()
 
     def doubts(operand: Operand) -> _Doubts:
         made, is_outnumbered = operand.deciding, counts[operand.device] < max(counts.values())
@@ -83,6 +93,8 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
             is_outnumbered,
             (not operand.is_written, not operand.is_computed),
             is_split and 0 < operand.sequence == min(other.sequence for other in operands),
+            _size(operand) < max(map(_size, operands)),
+            operand.expression not in rebound,
         )
 
     for column in zip(*map(doubts, operands)):

@@ -6,12 +6,13 @@ from .. import native
 from ..fixes.devices import RetargetMove
 from ..fixes.fix import Reorder, Rewrite, Trust
 from ..fixes.moves import MoveModule
-from ..python.objects import is_a
-from ..python.stacks import recorded, site_at, site_of
+from ..python.objects import attributes_of, is_a
+from ..python.stacks import recorded, site_at, site_of, stack_at
 from ..pytorch import known
-from ..pytorch.modules import devices_of_module, modules_on
+from ..pytorch.modules import devices_of_module, modules_behind, modules_on
 from ..pytorch.placement import How, Placement
 from ..pytorch.references import Via
+from ..pytorch.tensors import is_module
 from .attributes import move_of
 from .case import Case, Diagnosis, Holder, cause
 
@@ -33,6 +34,20 @@ class _Stray:
         self.made = Placement(held.origin, held.device)
         self.origin = held.origin if self.made.how is How.COPIED else held.deciding_origin
         self.built = site_of(place for place in recorded(self.origin) if place.name != "__init__")
+
+
+@cause("data-replaced", held_by=_REGISTERED)
+def _data_replaced(case: Case) -> Diagnosis | None:
+    """Assigning a tensor on the CPU to the .data of a weight on a GPU takes the weight to the CPU.
+    Fix: Copy the values into the weight, with .data.copy_()."""
+    move = Placement(case.held.moved_at, "cpu")
+    if case.culprit.device != "cpu" or not move.is_assignment:
+        return None
+    detail = f"{move.where} assigned it a tensor on the CPU as its .data, which took it off the GPU."
+    advice = f"write the values into the weight at {move.where}, with .data.copy_(...), or move them before assigning."
+    return Diagnosis(
+        [detail], [Rewrite(move.call, advice=advice)], move.stack, [("The values were made", case.first.stack)]
+    )
 
 
 @cause("module-moved-to-cpu", held_by=_REGISTERED)
@@ -65,6 +80,22 @@ def _built_in_forward(case: Case) -> Diagnosis | None:
     detail = f"The layer is built inside forward, at {stray.built}, so it is no part of the model that was moved."
     advice = "build it in __init__ and keep it as an attribute: then it moves, and is trained."
     return Diagnosis([detail], [Rewrite(stray.built, stray.name, advice=advice)], stray.origin)
+
+
+@cause("layer-hidden-in-callable", held_by=_REGISTERED)
+def _hidden_in_callable(case: Case) -> Diagnosis | None:
+    """A module keeps a layer only inside a lambda, a bound method or a cache, so it neither moves nor trains it.
+    Fix: Also keep the layer as an attribute of its own."""
+    stray, scene = _Stray(case), case.scene
+    for holder in scene.running_modules() if stray.is_weight_on_cpu and stray.parent is None else ():
+        for name, stored in attributes_of(holder).items():
+            is_hiding = not is_module(stored) and any(each is stray.module for each in modules_behind(stored))
+            if is_hiding and "cpu" not in devices_of_module(holder):
+                origin = stack_at(scene.assignment_of(str(name), recorded(stray.origin))) or stray.origin
+                detail = f"`{name}` is a callable, which hides the layer inside it from the moves of its module."
+                advice = f"also keep the layer as an attribute of its own, beside `{name}`, so that it moves too."
+                return Diagnosis([detail], [Rewrite(site_at(origin), str(name), advice=advice)], origin)
+    return None
 
 
 @cause("module-never-moved", held_by=_REGISTERED)

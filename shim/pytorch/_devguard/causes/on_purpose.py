@@ -2,51 +2,149 @@
 
 from __future__ import annotations
 
-from ..fixes.fix import Rewrite
-from ..python.stacks import site_at
-from ..pytorch.modules import is_offloaded, modules_on
-from ..pytorch.placement import Placement
+from typing import NamedTuple
+
+from ..fixes.fix import Fix, Rewrite
+from ..fixes.moves import MoveVariable
+from ..python.stacks import Stack, from_own_code, passes
+from ..pytorch import known
+from ..pytorch.modules import modules_on, moves_its_own_state
+from ..pytorch.offloading import has_any_hook, has_offloading_hook, is_offloaded_by_fsdp
+from ..pytorch.placement import How, Placement
 from ..pytorch.references import Via
-from ..pytorch.tensors import device_of, is_gpu, is_tensor
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor
+from ..pytorch.wordings import Kind
+from ..scene.naming import as_code
+from .attributes import move_of
 from .candidates import at_use, bring_peer
 from .case import Case, Diagnosis, Holder, cause
 
+_REGISTERED = (Holder.MODULE, Holder.LOOSE_LAYER)
+_NEW_VALUES = (How.FACTORY, How.TENSOR_TYPE, How.FROM_NUMPY, How.LOADED)
 
-@cause("offloaded-layer-bypassed", held_by=[Holder.MODULE, Holder.LOOSE_LAYER])
+
+class _Purpose(NamedTuple):
+    detail: str
+    origin: Stack
+    layer: object = None  # Calling it brings the weight to the GPU.
+    is_parked: bool = False  # The program itself takes it off the GPU, and has to bring it back.
+
+
+def _moves_off(case: Case) -> list[Placement]:
+    """The latest first."""
+    moves = (Placement(stack, case.held.device) for stack in (case.held.moved_at, case.held.origin))
+    return [move for move in moves if move.asked == "cpu" and (move.is_move or move.is_assignment)]
+
+
+def _offloader(case: Case) -> _Purpose | None:
+    between_calls = [move.stack for move in _moves_off(case) if passes(move.locations, known.MODULE_CALL)]
+    for module in modules_on(case.route):
+        # Weights on the CPU may just have been left there. Any hook counts if they have no data, or leave in a call.
+        is_hooked = has_any_hook(module) and (case.culprit.device == "meta" or bool(between_calls))
+        is_sharded = case.route[-1].via is not Via.BUFFER and is_offloaded_by_fsdp(module)
+        if not (is_sharded or is_hooked or has_offloading_hook(module)):
+            continue
+        name, mover = case.scene.namer.of_module(module), "FSDP" if is_sharded else "a hook"
+        detail = f"`{name}` is offloaded: {mover} brings its weights to the GPU only while it is being called."
+        # One that is running has had its turn.
+        origin = case.held.origin if is_sharded else [*between_calls, case.held.origin][0]
+        return None if case.scene.is_calling(module) and not is_sharded else _Purpose(detail, origin, module)
+    return None
+
+
+def _keeper(case: Case) -> _Purpose | None:
+    first, held = case.first, case.held
+    for move in _moves_off(case):
+        is_new = first.how in _NEW_VALUES and not first.needs_the_cpu
+        if (move.is_assignment and not is_new) or (passes(move.locations, known.MODULE_CALL) and move.module_depth):
+            return _Purpose(f"{move.where} offloads it to the CPU.", move.stack, is_parked=True)
+        # `.cpu()` before saving is a passing visit. A constructor that is given the device is configuring its object.
+        is_set_up = move.module_depth and move.operation == "to" and move.site and move.site.name == "__init__"
+        if is_set_up and _is_given(case, move):
+            return _Purpose(f"{case.quoted(move)} keeps it on the CPU on purpose.", move.stack)
+    if first.asked == "cpu" and first.passes(known.LAYER_CONSTRUCTOR) and not first.is_move and not first.is_followed:
+        return _Purpose(f"{case.quoted(first)} keeps it on the CPU on purpose.", first.stack)
+    for module in filter(moves_its_own_state, modules_on(case.route)[:-1]):
+        passed = move_of(case, modules_on(case.route)[-1])
+        if passed and held.sequence < passed.sequence and passed.placement.module_depth > len(case.route) - 1:
+            name = case.scene.namer.of_module(module)
+            return _Purpose(f"{passed}, and `{name}` has its own _apply, which keeps it on the CPU.", held.origin)
+    return _Purpose("Its device map keeps it on the CPU on purpose.", held.origin) if case.has_device_map else None
+
+
+def _leaving_it_there(case: Case, purpose: _Purpose) -> Diagnosis:
+    scene, culprit, owner = case.scene, case.culprit, case.route[-1].owner
+    layer = as_code(scene.namer.of_module(owner if purpose.layer is None else purpose.layer))
+    is_inside_layer = any(each is owner for each in scene.running_modules()) and not scene.use_of(culprit)
+    fixes: list[Fix | None] = []
+    if culprit.device == "cpu" and not is_inside_layer:
+        fixes = [None if culprit.is_written else at_use(case), bring_peer(case, even_a_weight=True)]
+    if any(fixes):
+        return Diagnosis([purpose.detail], fixes, purpose.origin)
+    if culprit.device == "meta" and culprit.is_written:
+        advice = f"change `{culprit.name}` before its model is offloaded: between calls it has no data."
+    elif purpose.layer is not None and not culprit.is_written and not scene.is_calling(purpose.layer):
+        advice = f"get the result by calling `{layer}(...)` itself, so that its hook runs, and not from its parts."
+    elif is_inside_layer and purpose.is_parked:
+        advice = f"bring the weights of `{layer}` to the GPU before each call of it, and offload them again afterwards."
+    elif is_inside_layer:
+        advice = f"call `{layer}` with its inputs on the CPU, and move its result to their GPU."
+    else:
+        advice = f"bring the other operands to the CPU, where `{culprit.name}` is kept."
+    return Diagnosis([purpose.detail], [Rewrite(scene.own_site, layer, advice=advice)], purpose.origin)
+
+
+@cause("payload-left-behind")
+def _payload_left_behind(case: Case) -> Diagnosis | None:
+    """A quantized weight is a tensor that wraps others. Assigning its .data moves the wrapper, and not what it wraps.
+    Fix: Replace the whole tensor, as torch.utils.swap_tensors does."""
+    for relative in case.relatives:
+        for link in case.scene.references.links_to(relative.value):
+            if link.via is Via.ATTRIBUTE and is_tensor(link.owner) and device_of(link.owner) != relative.device:
+                name, kind = case.scene.namer.in_module(link.owner) or "it", type(link.owner).__name__
+                detail = f"The {kind} `{name}` says that it is on {device_of(link.owner)}, but its `{link.key}` is not."
+                advice = "move the whole wrapper, with torch.utils.swap_tensors, and not by assigning its .data."
+                wrapper = Placed(link.owner)
+                moves = (Placement(stack, wrapper.device) for stack in (wrapper.origin, relative.moved_at))
+                move = next((each.stack for each in moves if each.is_move and each.site), relative.origin)
+                return Diagnosis([detail], [Rewrite(None, name, advice=advice)], from_own_code(move))
+    return None
+
+
+@cause("moved-after-offloading", held_by=_REGISTERED)
+def _moved_after_offloading(case: Case) -> Diagnosis | None:
+    """A model is moved to a GPU after FSDP was told to keep its parameters on the CPU.
+    Fix: Drop that move."""
+    if case.scene.error.kind is not Kind.WRAPPED_MODULE or case.target != "cpu":
+        return None
+    # FSDP may have replaced a shard since, and with it the record of the move.
+    move = Placement(case.held.origin, case.held.device)
+    detail = f"FSDP keeps the parameters on the CPU between calls, but they have been put on {move.device}."
+    where = f"at {move.where}" if move.site else "after wrapping the model"
+    advice = f"leave the parameters on the CPU {where}: FSDP brings each to the GPU when it is needed."
+    return Diagnosis([detail], [Rewrite(move.call, advice=advice)], move.stack)
+
+
+@cause("offloaded-layer-bypassed", held_by=_REGISTERED)
 def _offloaded_layer_bypassed(case: Case) -> Diagnosis | None:
-    """An offloading hook brings a layer's weights to the GPU while the layer is called, and they are used without that.
-    Fix: Call the layer, so that its hook runs."""
-    if is_gpu(case.culprit.device):
-        return None
-    # A hook that is running has had its turn.
-    hooked = [each for each in modules_on(case.route) if is_offloaded(each, case.culprit.device)]
-    layer = next((each for each in hooked if not case.scene.is_calling(each)), None)
-    if layer is None:
-        return None
-    name = case.scene.namer.of_module(layer)
-    detail = f"`{name}` is offloaded: a hook brings its weights to the GPU only while it is being called."
-    advice = (
-        f"get the result by calling `{name}(...)` itself, so that its hook runs, and not from its weights or parts."
-    )
-    return Diagnosis([detail], [Rewrite(case.scene.site, name, advice=advice)], case.held.origin)
+    """A hook or FSDP brings a layer's weights to the GPU while the layer is called, and they are used without that.
+    Fix: Call the layer so that its hook runs, use a copy, or bring the other operand to the weight."""
+    purpose = None if is_gpu(case.culprit.device) else _offloader(case)
+    return purpose and _leaving_it_there(case, purpose)
 
 
-@cause("kept-on-cpu", held_by=[Holder.MODULE, Holder.LOOSE_LAYER])
+@cause("kept-on-cpu", held_by=_REGISTERED)
 def _kept_on_cpu(case: Case) -> Diagnosis | None:
-    """A module is kept on the CPU on purpose, as a running average or by a device map, and meets a tensor on a GPU.
+    """A layer is kept on the CPU on purpose, as by device="cpu", .data or a device map, and meets a tensor on a GPU.
     Fix: Bring the other operand to it, or use a copy for that call."""
-    moves = (Placement(stack, "cpu") for stack in (case.held.origin, case.held.moved_at))
-    # `.cpu()` before saving is a passing visit. A constructor that is given the device is configuring its object.
-    is_set_up = (move for move in moves if move.module_depth and move.asked == "cpu" and move.operation == "to")
-    move = next(
-        (move for move in is_set_up if move.site and move.site.name == "__init__" and _is_given(case, move)), None
-    )
-    if case.culprit.device != "cpu" or not (move or case.has_device_map):
+    if case.culprit.device != "cpu":
         return None
-    detail = f"{case.quoted(move) if move else 'Its device map'} keeps it on the CPU on purpose."
-    return Diagnosis(
-        [detail], [at_use(case), bring_peer(case, even_a_weight=True)], move.stack if move else case.held.origin
-    )
+    if case.route[-1].via is Via.BUFFER and any(map(is_offloaded_by_fsdp, modules_on(case.route))):
+        detail = "FSDP brings offloaded parameters to the GPU, but no buffers. Moving the model would undo that."
+        fixes = [MoveVariable(Placement(case.held.origin, "cpu").call, case.held_name), at_use(case)]
+        return Diagnosis([detail], fixes, case.held.origin, cause="part-of-model-not-moved")
+    purpose = _keeper(case)
+    return purpose and _leaving_it_there(case, purpose)
 
 
 def _is_given(case: Case, move: Placement) -> bool:
@@ -64,20 +162,3 @@ def _shared_across_gpus(case: Case) -> Diagnosis | None:
     name = case.scene.namer.of_module(owner)
     detail = f"Several layers share `{name}`, and the last move left it on {case.culprit.device}."
     return Diagnosis([detail], [at_use(case)], case.held.origin)
-
-
-@cause("payload-left-behind")
-def _payload_left_behind(case: Case) -> Diagnosis | None:
-    """A quantized weight is a tensor that wraps others. Assigning its .data moves the wrapper, and not what it wraps.
-    Fix: Replace the whole tensor, as torch.utils.swap_tensors does."""
-    for relative in case.relatives:
-        for link in case.scene.references.links_to(relative.value):
-            if link.via is Via.ATTRIBUTE and is_tensor(link.owner) and device_of(link.owner) != relative.device:
-                name, kind = case.scene.namer.in_module(link.owner) or "it", type(link.owner).__name__
-                detail = (
-                    f"`{name}` is a {kind} that says it is on {device_of(link.owner)}, but its `{link.key}` is not."
-                )
-                advice = "move the whole wrapper, with torch.utils.swap_tensors, and not by assigning its .data."
-                move = relative.moved_at if site_at(relative.moved_at) else relative.origin
-                return Diagnosis([detail], [Rewrite(None, name, advice=advice)], move)
-    return None

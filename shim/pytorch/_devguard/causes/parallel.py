@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import functools
-import gc
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, ModuleType
 
 from ..fixes.fix import Rewrite
 from ..fixes.moves import MoveModule
@@ -13,28 +11,13 @@ from ..python.frames import location_of, receiver_of
 from ..python.objects import attributes_of, members_of
 from ..python.owners import is_own, is_users, package_of
 from ..python.stacks import Location, stack_at
-from ..pytorch.modules import devices_of_module, is_replica, modules_on
+from ..pytorch import known
+from ..pytorch.modules import devices_of_module, is_replica, modules_behind, modules_on
 from ..pytorch.tensors import is_gpu, is_module
 from ..pytorch.wordings import Kind
 from ..scene.scene import Scene
 from ..source.tree import names_in, of_kind
 from .case import Case, Diagnosis, Holder, cause
-
-_MAX_WRAPPERS = 4
-
-
-def _bound_to_original(value: object, depth: int = 0) -> bool:
-    """Whether a stored callable reaches a module that is not a replica."""
-    if is_module(value):
-        return not is_replica(value)
-    held: list[object] = []
-    if type(value) is MethodType:
-        held = [value.__self__]
-    elif type(value) is FunctionType:
-        held = [*(value.__defaults__ or ()), *gc.get_referents(*(value.__closure__ or ()))]
-    elif type(value) is functools.partial:
-        held = [value.func, *value.args]
-    return depth < _MAX_WRAPPERS and any(_bound_to_original(item, depth + 1) for item in held)
 
 
 def _where_stored(scene: Scene, name: str, stored: object, nearby: Location) -> Location | None:
@@ -77,7 +60,7 @@ def _replica_runs_original(case: Case) -> Diagnosis | None:
     running = [frame for frame in scene.frames if is_module(receiver_of(frame))]
     inner = next((at for at, frame in enumerate(running) if is_replica(receiver_of(frame))), 0)
     attributes = attributes_of(receiver_of(running[inner])) if inner else {}
-    stored = {name: value for name, value in attributes.items() if _bound_to_original(value)}
+    stored = {name: value for name, value in attributes.items() if not all(map(is_replica, modules_behind(value)))}
     if not stored:
         return None
     name = "forward" if "forward" in stored else next(iter(stored))
@@ -97,7 +80,7 @@ def _replica_runs_original(case: Case) -> Diagnosis | None:
 
 
 def _refused_by_wrapper(case: Case) -> object:
-    is_refused = case.scene.error.kind is Kind.WRAPPED_MODULE and is_gpu(case.culprit.device)
+    is_refused = case.scene.error.kind is Kind.WRAPPED_MODULE and is_gpu(case.culprit.device) and is_gpu(case.target)
     return case.scene.wrapped_module() if is_refused else None
 
 
@@ -110,7 +93,7 @@ def _split_model_in_wrapper(case: Case) -> Diagnosis | None:
         return None
     forward = members_of(type(module)).get("forward")
     methods = forward.__code__.co_names if type(forward) is FunctionType else ()
-    hands_over = "hf_device_map" in attributes_of(module) or "to" in methods or "cuda" in methods
+    hands_over = known.DEVICE_MAP in attributes_of(module) or "to" in methods or "cuda" in methods
     drop = Rewrite(case.scene.own_site, advice=f"keep the split, and drop {wrapper}.")
     return Diagnosis(
         [f"The model is split across devices, and {wrapper} needs all of it on {case.target}."],

@@ -51,6 +51,11 @@ def explain_collective(scene: Scene) -> Explanation | None:
             [row_of(each, True) for each in operands],
         )
         found = Explanation("duplicate-gpu", message, native.duplicate_gpu_hint(), name, next(iter(rows), None), rows)
+        found = (
+            found.after("This thread's work was started", native.where_work_was_started())
+            if given == "cuda:0"
+            else found
+        )
         return found._replace(details=[f"Its process group uses {wanted}."])
     if not operands:
         return explain_operands(scene, [], False)

@@ -10,7 +10,7 @@ from ..causes.calls import default_diagnosis
 from ..causes.case import Diagnosis
 from ..fixes.devices import GiveDevice, ReplaceConstructor, SetLoaderOption
 from ..fixes.explanation import Explanation, Row, explains
-from ..fixes.fix import Trust, Wanted
+from ..fixes.fix import Rewrite, Trust, Wanted
 from ..fixes.moves import DrawThenMove
 from ..python.objects import is_a
 from ..python.stacks import site_at
@@ -88,6 +88,7 @@ def _explain_wrapped_module(scene: Scene) -> Explanation | None:
     operands = scene.operands_from(registered_tensors(scene.wrapped_module()))
     named = [f"cuda:{index}" for index in scene.error.parts(wordings.WRAPPERS_GPU)]
     target = next(filter(is_gpu, [*named, *(operand.device for operand in operands), "cuda"]))
+    target = "cpu" if scene.error.parts(wordings.OFFLOADING) else target
     strays = [operand for operand in operands if operand.device != target]
     if not strays:
         return None
@@ -103,6 +104,24 @@ def _explain_traced(scene: Scene, node: torch.fx.Node) -> Explanation | None:
     is_mixed = len({operand.device for operand in operands}) > 1
     found = explain_operands(scene.seen_as(name=name), operands if is_mixed else [], True)
     return found and found.after("torch.compile was tracing the line", stack_of_node(scene, node))
+
+
+@explains("copy-during-capture")
+def _explain_hidden_copy(scene: Scene) -> Explanation:
+    """A line copies between the host and a GPU during a graph capture, as torch.tensor or a list of indices does.
+    Fix: Make that tensor on the GPU before the capture, and read results after it."""
+    is_download = scene.call.name in ("cpu", "to", *known.READERS)
+    advice = (
+        "keep the result on the GPU, and copy it to the host after the graph's replay."
+        if is_download
+        else "make this line's list or array into a tensor on the GPU once, before the capture, and use that here."
+    )
+    return Explanation(
+        scene.error.rule,
+        f"a graph capture cannot copy {'to' if is_download else 'from'} the host",
+        culprit=Row("the copy", origin=scene.stack, is_culprit=True),
+        details=["A graph is replayed without running Python, so it can copy only pinned memory that outlives it."],
+    ).offering([Rewrite(scene.site, advice=advice)], scene.sources)
 
 
 def explain_mismatch(scene: Scene) -> Explanation | None:
@@ -126,4 +145,7 @@ def explain_mismatch(scene: Scene) -> Explanation | None:
         on_gpu = is_gpu(devices.pop())
         if named[0] == "cpu" if on_gpu else is_gpu(named[0]):
             scene = scene.seen_as(Kind.NEEDS_CPU if on_gpu else Kind.NEEDS_GPU)
-    return explain_operands(scene, *find_operands(scene))
+    operands, is_certain = find_operands(scene)
+    if error.wording is wordings.CAPTURED_COPY and not (operands and is_certain):
+        return _explain_hidden_copy(scene)
+    return explain_operands(scene, operands, is_certain)

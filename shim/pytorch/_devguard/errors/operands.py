@@ -121,7 +121,8 @@ def explain_culprit(scene: Scene, operands: list[Operand], culprit: Operand, tar
     origin, related = _origin_and_related(case, diagnosis)
     details, default = list(diagnosis.details), Default()
     if culprit.is_written and culprit.is_tensor and scene.use_of(culprit):
-        details.append(f"The call writes to `{culprit.name}`, so a moved copy would take the write in its place.")
+        writes = "may write" if scene.is_inside(known.COLLECTIVE) else "writes"
+        details.append(f"The call {writes} to `{culprit.name}`, so a moved copy would take the write in its place.")
     if default and origin != default.stack and target.startswith(default.device):
         related.append((f"The default device became {default.device}", default.stack))
         details.append(f"{default.setter} does not move what was made before it, loaded, or taken from NumPy.")

@@ -52,6 +52,13 @@ WRAPPER = Code("/torch/", (), ("module",))
 GRAPH_FILE = "<eval_with_key>"
 # What accelerate and diffusers leave on a module that they offload, and on a model that they spread over devices.
 OFFLOAD_HOOKS, DEVICE_MAP = ("_hf_hook", "_diffusers_hook"), "hf_device_map"
+INNER_HOOKS = ("hooks",)
+# A hook or a setting offloads if it has one of these classes, or one of these attributes is True.
+OFFLOADING_CLASSES = ("CpuOffload", "CustomOffloadHook", "GroupOffloadingHook", "CPUOffloadPolicy")
+OFFLOAD_SWITCHES = ("offload", "offload_params")
+# The way from a module to FSDP's setting.
+FSDP_STATES, FSDP_STATE_OF = "torch.distributed._composable_state", "_get_module_state"
+FSDP_GROUPS, FSDP_SETTINGS = ("_fsdp_param_group", "_fsdp_param_groups"), ("cpu_offload", "offload_policy")
 # The methods that bring a tensor's values to the host.
 READERS = ("item", "tolist", "numpy", "__bool__", "__float__", "__int__")
 # Constructors that give other numbers on a GPU.

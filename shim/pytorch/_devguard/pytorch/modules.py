@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import gc
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Iterator, Sequence
 
 from ..python.objects import attributes_of, items_of, members_of, values_of
 from . import known
 from .references import Link
 from .tensors import device_of, is_module, is_placed
+
+_MAX_WRAPPERS = 4
 
 
 def members_by_name(value: object) -> dict[object, object]:
@@ -59,11 +64,20 @@ def is_recomputed(link: Link) -> bool:
     return link.key in [hook[key] for hook in hooks for key in known.RECOMPUTED_NAMES if type(hook.get(key)) is str]
 
 
-def is_offloaded(module: object, device: str) -> bool:
-    """Weights on the CPU may just have been left there, but a hook on a layer with no data must be what fills it."""
-    attributes = attributes_of(module)
-    has_any_hook = "forward" in attributes or bool(items_of(attributes.get(known.PRE_HOOKS)))
-    return any(name in attributes for name in known.OFFLOAD_HOOKS) or (device == "meta" and has_any_hook)
+def modules_behind(value: object, depth: int = 0) -> Iterator[object]:
+    """Those that a stored callable is bound to, wraps or closes over."""
+    held = [attributes_of(value).get("__wrapped__")]
+    if is_module(value):
+        yield value
+        return
+    if type(value) is MethodType:
+        held = [value.__self__]
+    elif type(value) is FunctionType:
+        held += [*(value.__defaults__ or ()), *gc.get_referents(*(value.__closure__ or ()))]
+    elif type(value) is partial:
+        held += [value.func, *value.args, *value.keywords.values()]
+    for item in held if depth < _MAX_WRAPPERS else ():
+        yield from () if item is None else modules_behind(item, depth + 1)
 
 
 def moves_its_own_state(module: object) -> bool:

@@ -50,6 +50,11 @@ class Placement:
         return self.operation in _MOVES
 
     @property
+    def is_assignment(self) -> bool:
+        """To a tensor's .data."""
+        return self.operation == "data"
+
+    @property
     def is_in_forward(self) -> bool:
         return any(location.name == "forward" for location in self.locations)
 

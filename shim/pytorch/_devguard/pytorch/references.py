@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections import defaultdict, deque
 from enum import Enum, auto
-from functools import partial
 from types import FrameType, FunctionType, ModuleType
 from typing import Callable, Iterator, NamedTuple, Sequence
 
@@ -94,12 +93,13 @@ def _links_from(owner: object) -> Iterator[Link]:
     items = list(enumerate(vars(deque)["__iter__"](owner))) if is_a(owner, deque) else items_of(owner)
     for at, (key, target) in enumerate(items[:_MAX_ITEMS]):
         yield Link(owner, Via.ATTRIBUTE, fields[at], target) if fields else Link(owner, Via.ITEM, key, target)
-    if "__wrapped__" in attributes and is_module(attributes["__wrapped__"]):
-        attributes = {"__wrapped__": attributes["__wrapped__"]}  # The rest are copies of the module's own.
-    if type(owner) is partial:
-        attributes.update(func=owner.func, args=owner.args)
-    for name, target in attributes.items():
-        if type(name) is str and (name == "__wrapped__" or not (name.startswith("__") and name.endswith("__"))):
+    # A wrapper's attributes are copies of its module's, and an offloading hook points to the models beside its own.
+    for name, target in () if is_module(attributes.get("__wrapped__")) else attributes.items():
+        if (
+            type(name) is str
+            and name not in known.OFFLOAD_HOOKS
+            and not (name.startswith("__") and name.endswith("__"))
+        ):
             yield Link(owner, Via.ATTRIBUTE, name, target)
 
 

@@ -134,7 +134,11 @@ class Placed:
                 self.shape = ["ragged"]
         else:
             self.storage = id(value) if self.is_generator else _untyped(value).data_ptr() or _untyped(value)._cdata
-        record = native.block_at(self.storage) or (NO_STACK, NO_STACK, NO_STACK, NO_STACK, 0)
+        # A wrapper has no memory of its own, so its history is that of what it wraps.
+        inside = [each for each in attributes_of(value).values() if is_tensor(each)] if is_wrapper(value) else []
+        payloads = [native.storage_of(each) for each in inside if device_of(each) == self.device]
+        records = (native.block_at(storage) for storage in (*payloads, self.storage))
+        record = next(filter(None, records), None) or (NO_STACK, NO_STACK, NO_STACK, NO_STACK, 0)
         self.origin, self.first_origin, self.followed_origin, self.moved_at, self.sequence = record
 
     @property

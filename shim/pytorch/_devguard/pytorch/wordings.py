@@ -81,7 +81,9 @@ WORDINGS = (
         r"input module must be on the same type|only work with single-device",
         "DistributedDataParallel",
     ),
-    Wording(Kind.WRAPPED_MODULE, r"FSDP only supports single device|inconsistent compute device", "FSDP"),
+    Wording(
+        Kind.WRAPPED_MODULE, r"FSDP only supports single device|inconsistent compute device|cpu offloading", "FSDP"
+    ),
     Wording(
         Kind.COLLECTIVE,
         r"but backend constrained to|expected tensor on cuda:\d+ but found tensor on|not on device passed to init_",
@@ -132,6 +134,7 @@ PLAN_LENGTHS = r"len\(devices\) = (\d+) and len\(chunk_sizes\) = (\d+)"
 SAVED_AND_VISIBLE = r"device (\d+) but torch\.cuda\.device_count\(\) is (\d+)"
 WRAPPERS_GPU = r"on device cuda:(\d+) \(device_ids|device_ids \[(\d+)|`device_id` on rank \d+: \S+ vs cuda:(\d+)"
 GROUP_NAMED_LAST, ASKS_FOR_ONE_DEVICE = r"(constrained)", r"(same)"
+OFFLOADING = r"(CPU offloading)"
 OUT_OF_MEMORY = r"(out of memory)"
 BAD_GRADIENT = r"Function (\w+?)Backward(\d*) returned an invalid gradient at index (\d+)"
 

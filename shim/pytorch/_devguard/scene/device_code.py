@@ -141,6 +141,7 @@ def wanted_at(scene: Scene, place: Location | None, device: str, peer: Operand |
     # The CPU has a name of its own.
     holders = _holders(scene, place, device, peer) if place and is_gpu(device) and not from_data else ()
     holder = from_data or min(holders, default=(0, ""), key=lambda found: found[0])[1]
-    return Wanted(
-        device, holder, _without_holder(scene, place, device), _literal(scene, place, device), bool(from_data)
-    )
+    fallback = _without_holder(scene, place, device)
+    if place and not holder and fallback == f'"{device}"' and device.startswith("cuda:"):
+        fallback = next(_by_a_model(scene, place, device), fallback)
+    return Wanted(device, holder, fallback, _literal(scene, place, device), bool(from_data))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from types import FrameType
 from typing import Sequence
 
@@ -12,6 +13,11 @@ from ..pytorch.references import Link, References, Variable, Via
 from ..pytorch.tensors import Placed, is_module, is_optimizer, is_tensor
 
 _OPTIMIZER_SLOT_DEPTH = 4
+
+
+def as_code(name: str) -> str:
+    """A layer of a Sequential is named `model.0`, and reached as `model[0]`."""
+    return re.sub(r"(?<=[A-Za-z_\]])(\.\d+)+\b", lambda found: re.sub(r"\.(\d+)", r"[\1]", found[0]), name)
 
 
 class Namer:

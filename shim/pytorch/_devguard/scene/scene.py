@@ -94,6 +94,8 @@ class Scene:
         self.operation = self._failed_operation()
         self.call = self._failed_call()
         inner = self.locations[0].function if self.locations and not is_users(self.locations[0].file) else ""
+        if any(place.file.startswith(known.GRAPH_FILE) for place in self.locations[:2]):
+            inner = "an operator of the graph"
         self.operation_name = error.wording.operation or self.call.name or error.operator or inner or "an operator"
 
     @classmethod
@@ -289,6 +291,14 @@ class Scene:
         calls = [(each.file, line) for each in files.values() for line in self.sources.of(each).calls_of(built)]
         return Location("", *calls[0]) if len(calls) == 1 else None
 
+    def assignment_of(self, name: str, locations: Sequence[Location], site: Location | None = None) -> Location | None:
+        """The nearest statement that stores the attribute, in the user's own code or at `site`."""
+        for place in locations:
+            is_readable = is_own(place.file) or place == site
+            if lines := self.sources.of(place).bindings(f".{name}", place.line) if is_readable else []:
+                return Location(place.function, place.file, min(lines, key=lambda line: abs(line - place.line)))
+        return None
+
     def binding_of(self, value: object) -> Stack:
         """For what the shim has no record of, such as a module, a list or a sparse tensor: its one binding."""
         variables = [variable for variable in self.references.variables(value) if variable.is_users]
@@ -296,7 +306,7 @@ class Scene:
         for link in self.references.links_to(value):
             for holder in filter(lambda variable: variable.is_users, self.references.variables(link.owner)):
                 places.append((holder.name if link.via is Via.ITEM else f".{link.key}", holder))
-        for name, variable in places:
+        for name, variable in sorted(places, key=lambda place: not place[1].is_own):
             place = location_of(variable.frame)
             lines = self.sources.of(place).bindings(name, 0 if variable.is_global else place.line)
             if len(lines) == 1:
