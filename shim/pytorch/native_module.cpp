@@ -25,6 +25,7 @@
 #include "shim/pytorch/tensor_memory.h"
 #include "shim/pytorch/watches.h"
 #include "shim/report/finding_json.h"
+#include "shim/report/provocation.h"
 #include "shim/report/reporter.h"
 #include "shim/report/symbolizer.h"
 #include "shim/rules/cuda_after_fork.h"
@@ -498,6 +499,7 @@ constexpr python::MethodDefinition kFunctions[] = {
     define<escalate>("escalate"),
     define<pass_text<report_unhandled>>("report_unhandled"),
     define<pass_text<notice>>("notice"),
+    define<pass_text<describe_provocation>>("describe_provocation"),
 };
 
 }  // namespace

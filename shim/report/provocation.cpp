@@ -38,6 +38,10 @@ bool is_caused_by_provoking(std::string_view rule) noexcept {
 }
 
 Finding with_provocation(Finding finding) {
+  // Where each test made its tensor says nothing about a missing guard, and would cost a suppression for each.
+  if (has_started && finding.rule == rule_named("foreign-pointer").id && finding.culprit &&
+      finding.culprit->device == "cuda:1")
+    finding.culprit->origin = {};
   const Text text = latest_description();
   for (const auto line : std::views::split(std::string_view(text.data()), '\n'))
     finding.details.emplace_back(line.begin(), line.end());

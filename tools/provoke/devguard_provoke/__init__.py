@@ -15,9 +15,9 @@ WhenImported = Callable[[str, Callable[[Any], None]], None]
 
 
 def _join_pytest(_: object) -> None:
-    plugin = f"{__name__}.under_pytest"
-    others = [name for name in os.environ.get("PYTEST_PLUGINS", "").split(",") if name and name != plugin]
-    os.environ["PYTEST_PLUGINS"] = ",".join([plugin, *others])
+    """The plugin takes its name out again, so that no pytest that a test starts looks for it."""
+    plugins = [f"{__name__}.under_pytest", *filter(None, os.environ.get("PYTEST_PLUGINS", "").split(","))]
+    os.environ["PYTEST_PLUGINS"] = ",".join(dict.fromkeys(plugins))
 
 
 def _join_unittest(_: object) -> None:
@@ -36,14 +36,14 @@ def _meet_pytorch(_: object) -> None:
 
 
 def start(when_imported: WhenImported) -> None:
-    # What a test starts is no test code, and its ranks need a GPU each.
-    if "PYTEST_CURRENT_TEST" in os.environ:
+    rewriting.route_calls()
+    # What a test starts is no test code. Under `python -I` we come too late for pytest.
+    if "PYTEST_CURRENT_TEST" in os.environ or "pytest" in sys.modules:
         return
     if os.environ.get("WORLD_SIZE", "1") != "1" and progress.MODE:
         return progress.log_gap("--provoke is for one process: it would put every rank on the same GPU.")
     when_imported("pytest", _join_pytest)
     when_imported("unittest", _join_unittest)
     if progress.MODE:
-        rewriting.route_calls()
         when_imported("torch", _meet_pytorch)
         script.run_main_rewritten()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from enum import Enum, auto
 from types import FrameType
@@ -89,6 +90,11 @@ def _fill_in_device(call: Call) -> bool:
     return default is not None or "device" in call.keywords
 
 
+def _is_public(name: str) -> bool:
+    """A private function may well count on what its callers in the library do about devices."""
+    return not name.startswith("_") or name in ("__init__", "__call__") or hasattr(operator, name)
+
+
 def _before_library(call: Call, frame: FrameType) -> _Running:
     receiver, place = call.callee.receiver, (frame.f_code.co_filename, frame.f_lineno)
     is_called_back = _is_called_back(frame)
@@ -99,7 +105,7 @@ def _before_library(call: Call, frame: FrameType) -> _Running:
     call.change(lambda value, name: moved(translated(value, name)))
     if is_a(receiver, Module) and call.method not in ("to", "cuda", "cpu", "__init__"):
         moved(receiver)
-    if _fill_in_device(call):
+    if _fill_in_device(call) and _is_public(call.method):
         forgiving.unprovoked_calls.discard(place)
     if not any(map(is_on_gpu, [*call.values, receiver])):
         return _Running(Result.KEEP if call.method == "cpu" else Result.MOVE, id(receiver))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import importlib.util
+import importlib
 import warnings
-from itertools import accumulate
-from typing import Any, Hashable, Iterator
+from typing import Any, Dict, Hashable
 
 import torch
 from _devguard import native
@@ -17,37 +16,33 @@ from . import describing, forgiving, progress
 from .callees import Callee
 from .moving import FIRST, HOME, is_a, mapped
 
+DeviceMap = Dict[str, int]
+
 _was_split: dict[Hashable, bool] = {}  # By the kind of call.
 
 
-def _sizes_of_parts(module: Module, unsplit: list[str]) -> Iterator[int]:
-    """Of the parts that accelerate places whole, in its order."""
-    from accelerate.utils import compute_module_sizes
-
-    if type(module).__name__ in unsplit or not any(True for _ in module.children()):
-        yield compute_module_sizes(module).get("", 0)
-        return
-    yield from (each.numel() * each.element_size() for each in module.parameters(recurse=False))
-    for child in module.children():
-        yield from _sizes_of_parts(child, unsplit)
-
-
-def _device_maps(model: Module) -> list[dict[str, int]]:
-    """What accelerate chooses as the room on the first GPU grows. It keeps some free there for the largest part."""
+def _device_maps(model: Module) -> list[DeviceMap]:
+    """All that accelerate chooses as the room on the first GPU grows. Bisection finds where its choice changes."""
     from accelerate import infer_auto_device_map
 
-    unsplit = list(model._no_split_modules)
-    sizes = [size for size in _sizes_of_parts(model, unsplit) if size]
-    rooms = {used + max(sizes[start:]) for at, used in enumerate(accumulate(sizes)) for start in (0, at)}
-    maps: list[dict[str, int]] = []
-    for room in sorted(rooms):
-        found = dict(infer_auto_device_map(model, {0: room, 1: 4 * sum(sizes)}, no_split_module_classes=unsplit))
-        if set(found.values()) == {0, 1} and found not in maps:
-            maps.append(found)
-    return maps
+    sizes = [each.numel() * each.element_size() for each in (*model.parameters(), *model.buffers()) if each.numel()]
+    plenty, unsplit = 2 * sum(sizes), list(model._no_split_modules)
+
+    def chosen(room: int) -> DeviceMap:
+        return dict(infer_auto_device_map(model, {0: room, 1: plenty}, no_split_module_classes=unsplit))
+
+    def after(least: int, first: DeviceMap, most: int, last: DeviceMap) -> list[DeviceMap]:
+        if first == last or most - least <= min(sizes):
+            return [] if first == last else [last]
+        middle = (least + most) // 2
+        between = chosen(middle)
+        return after(least, first, middle, between) + after(middle, between, most, last)
+
+    found = after(1, chosen(1), plenty, chosen(plenty)) if sizes else []
+    return [each for each in found if set(each.values()) == {0, 1}]
 
 
-def _call_split(callee: Callee, method: str, given: Any, device_map: dict[str, int]) -> None:
+def _call_split(callee: Callee, method: str, given: Any, device_map: DeviceMap) -> None:
     from accelerate import dispatch_model
 
     model = copy.deepcopy(callee.receiver)
@@ -66,8 +61,10 @@ def _call_split(callee: Callee, method: str, given: Any, device_map: dict[str, i
 
 
 def _split(callee: Callee, method: str, arguments: tuple[object, ...], keywords: dict[str, object]) -> bool:
-    if importlib.util.find_spec("accelerate") is None:
-        progress.log_gap("--provoke split needs accelerate, which is not installed: pip install accelerate.")
+    try:
+        importlib.import_module("accelerate")
+    except ImportError:
+        progress.log_gap("--provoke split needs accelerate, which cannot be imported: pip install accelerate.")
         return False
     given = mapped((arguments, keywords), "", lambda each, _: each.detach().to(FIRST) if is_a(each, Tensor) else each)
     with torch.random.fork_rng([FIRST, HOME]), warnings.catch_warnings():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any, Generator
 
 import pytest
@@ -16,6 +17,8 @@ if progress.MODE:
 
 
 def pytest_configure(config: Any) -> None:
+    others = [name for name in os.environ.pop("PYTEST_PLUGINS", "").split(",") if name not in ("", __name__)]
+    os.environ.update({"PYTEST_PLUGINS": ",".join(others)} if others else {})
     if progress.MODE:
         config.option.continue_on_collection_errors = True
 
