@@ -109,7 +109,6 @@ def _before_library(call: Call, frame: FrameType) -> _Running:
         forgiving.unprovoked_calls.discard(place)
     if not any(map(is_on_gpu, [*call.values, receiver])):
         return _Running(Result.KEEP if call.method == "cpu" else Result.MOVE, id(receiver))
-    forgiving.calls_on_gpu.add(place)
     is_librarys = receiver is not call.function or not is_a(receiver, Module) or has_library_code(receiver)
     if is_librarys and not is_called_back:
         if progress.MODE == "split":
@@ -193,5 +192,6 @@ def after(result: object) -> object:
             return translated(result, "device")
         if running.result is Result.MOVE:
             return moved(result, True)
+        forgiving.note_result(result)
         return mapped(result, "", lambda value, _: moved(value, True) if is_a(value, Module) else value)
     return result

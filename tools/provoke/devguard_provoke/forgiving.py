@@ -18,12 +18,13 @@ from _devguard.pytorch.wordings import Kind, Recognized
 from . import callers, describing
 from .callees import Kind as CalleeKind
 from .callees import kind_of_module
-from .moving import HOME
+from .moving import HOME, strays_in
 
 Place = Tuple[str, int]
 
-# The caller's lines that gave a library something on the GPU, and those where a user would have done more than we did.
-calls_on_gpu: set[Place] = set()
+# The origins of what a library has returned on another device, though it was given something on cuda:1.
+_stray_results: set[Stack] = set()
+# The caller's lines where a user would have done more than we did.
 unprovoked_calls: set[Place] = set()
 is_splitting = False
 
@@ -52,9 +53,14 @@ def _callers_line(stack: Stack) -> Place | None:
 def _is_librarys_stray(origin: Stack, fails_in_library: bool) -> bool:
     if not _is_in_library(origin) or _callers_line(origin) in unprovoked_calls:
         return False
-    # A result may well be on the CPU if the library asked for that, or was given nothing on a GPU.
     operation, asked, *_ = native.request_at(origin)
-    return fails_in_library or (_callers_line(origin) in calls_on_gpu and "cpu" not in (operation, asked))
+    return fails_in_library or (origin in _stray_results and "cpu" not in (operation, asked))
+
+
+def note_result(result: object) -> None:
+    for tensor in strays_in(result):
+        placed = Placed(tensor)
+        _stray_results.update((placed.first_origin, placed.deciding_origin))
 
 
 def is_librarys_result(value: object) -> bool:

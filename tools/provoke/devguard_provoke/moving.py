@@ -58,6 +58,10 @@ def is_on_gpu(value: object) -> bool:
     return any(getattr(held, "device", held) == HOME for held in _held_by(value, 0))
 
 
+def strays_in(value: object) -> list[Tensor]:
+    return [held for held in _held_by(value, 0) if is_a(held, Tensor) and is_astray(held)]
+
+
 def mapped(value: Any, name: str, change: Callable[[Any, str], object], depth: int = 0) -> Any:
     """Changes what is in lists, tuples and dicts. One in which nothing changes stays the same object."""
     kind = type(value)
@@ -135,11 +139,9 @@ def _moved_alone(value: Any, is_new: bool) -> Any:
     elif is_a(value, Module):
         if _needs_moving(value, is_new):
             value.to(HOME)
-    elif callable(getattr(type(value), "to", None)):
-        held = [each for each in _held_by(value, 0) if is_a(each, Tensor)]
-        if any(map(is_astray, held)) and not any(tensor.device == HOME for tensor in held):
-            result = value.to(HOME)
-            return value if result is None else result
+    elif callable(getattr(type(value), "to", None)) and strays_in(value) and not is_on_gpu(value):
+        result = value.to(HOME)
+        return value if result is None else result
     return value
 
 

@@ -31,7 +31,7 @@ def _causes(found: Explanation) -> set[Hashable]:
     first = next((fix for fix in found.fixes if fix.trust != "guess"), None)
     causes: set[Hashable] = {(first and first.identity) or (found.message, _site(found))}
     origin = site_at(found.culprit.origin) if found.culprit else None
-    # What NumPy is given, and a split model's activation, are rightly where they are. So each use is a mistake of its own.
+    # What NumPy is given, and a split model's activation, are rightly where they are. Each use is its own mistake.
     if found.culprit and origin and not found.needs_the_cpu and found.cause != "split-without-handover":
         # The parts of a batch share their line, and each has to be moved.
         part = first.subject if first and first.is_for_batch else ""
