@@ -10,7 +10,12 @@ from pytorch.forked import ForkServer
 
 PROGRAMS = Path(__file__).parent / "programs"
 PROBE = BUILD / "tests/lib/libstack_probe.so"
-NEED_A_NEWER_ONE = ["list_of_indices_during_capture", "model_moved_after_fsdp_offloads_it"]
+NEED_A_NEWER_ONE = [
+    "exported_conversion_asserts_its_device",
+    "list_of_indices_during_capture",
+    "model_moved_after_fsdp_offloads_it",
+    "offloaded_gradients_clipped_over_nccl",
+]
 # Programs that these releases accept or cannot run, or whose bug devguard misses there.
 LEFT_OUT = {
     "2.5.": ["model_never_reaches_the_gpu", "position_table_uploaded_during_capture", *NEED_A_NEWER_ONE],
@@ -27,6 +32,7 @@ LEFT_OUT = {
         "quantized_payload_left_by_data_swap",
         "every_batch_is_dropped_by_a_catch_all",
         "penalty_on_weights_that_fsdp_offloads",
+        "input_follows_an_offloaded_weight",
         *NEED_A_NEWER_ONE,
     ],
 }

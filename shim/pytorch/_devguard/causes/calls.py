@@ -5,15 +5,15 @@ from __future__ import annotations
 import ast
 
 from ..fixes.devices import GiveDevice, SetLoaderOption, UnderDevice
-from ..fixes.fix import Fix, Rewrite
+from ..fixes.fix import Fix, Rewrite, Wanted
 from ..fixes.moves import CopyToCpu
 from ..python.owners import package_of
-from ..python.stacks import NO_STACK, passes
+from ..python.stacks import NO_STACK, Location, passes
 from ..python.syntax import called_name
 from ..pytorch import known
 from ..pytorch.modules import is_saved
 from ..pytorch.placement import Default, How
-from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor, placed_inside
 from ..pytorch.wordings import Kind
 from ..scene.device_code import wanted_at
 from ..scene.scene import Argument
@@ -25,25 +25,24 @@ from .case import Case, Diagnosis, Holder, cause
 _NUMPY, _PINNING = "NumPy conversion", "pin_memory"
 
 
-@cause("device-frozen-by-export")
-def _frozen_by_export(case: Case) -> Diagnosis | None:
-    """Exporting or tracing writes each constructor's device into the graph, and moving the module does not change that.
-    Fix: Export on the device that is used, or call torch.export.passes.move_to_device_pass."""
-    # A graph also asserts the devices that its conversions were given.
-    is_assertion = case.scene.error.kind is Kind.NEEDS_CPU
-    places = case.scene.locations if is_assertion else case.first.locations
-    made = next((each for each in places[:3] if each.file.startswith(known.GRAPH_FILE)), None)
-    keywords = of_kind(ast.keyword, case.scene.sources.of(made).nodes_at(made.line)) if made else []
-    if not any(each.arg == "device" and called_name(each.value) == "device" for each in keywords):
-        return None
-    frozen = "expects it on cpu" if is_assertion else f"makes it on {case.culprit.device}"
-    detail, site = f"The exported graph {frozen}, where the model was when it was exported.", case.scene.own_site
-    wanted = wanted_at(case.scene, site, case.culprit.device, case.culprit) if is_assertion else case.wanted(site)
+def move_exported(site: Location | None, wanted: Wanted) -> Fix:
     advice = (
         f"move the program with torch.export.passes.move_to_device_pass(program, {wanted}) before taking its module, "
         "or export the model on that device."
     )
-    return Diagnosis([detail], [Rewrite(case.scene.own_site, wanted=wanted, advice=advice)])
+    return Rewrite(site, wanted=wanted, advice=advice)
+
+
+@cause("device-frozen-by-export")
+def _frozen_by_export(case: Case) -> Diagnosis | None:
+    """Exporting or tracing writes each constructor's device into the graph, and moving the module does not change that.
+    Fix: Export on the device that is used, or call torch.export.passes.move_to_device_pass."""
+    made = next((each for each in case.first.locations[:3] if each.file.startswith(known.GRAPH_FILE)), None)
+    keywords = of_kind(ast.keyword, case.scene.sources.of(made).nodes_at(made.line)) if made else []
+    if not any(each.arg == "device" and called_name(each.value) == "device" for each in keywords):
+        return None
+    detail = f"The exported graph makes it on {case.culprit.device}, where the model was when it was exported."
+    return Diagnosis([detail], [move_exported(case.scene.own_site, case.wanted(case.scene.own_site))])
 
 
 @cause("left-on-meta")
@@ -73,11 +72,9 @@ def _leads_to_backward(case: Case, use: Argument) -> bool:
 
 
 def _copy_to_cpu(case: Case, given: Argument, also: tuple[Fix, ...] = ()) -> Fix:
-    if given.is_container:
-        advice = f"put copies into `{given.code}` where it is filled: .detach().cpu(), or .item() for a number."
-        return Rewrite(given.place, given.code, also=also, advice=advice)
-    detaches = case.scene.error.wording.operation == _NUMPY and Placed(given.value).requires_grad
-    return CopyToCpu(given.place, given.code, also=also, detaches=detaches)
+    needs_gradient = any(Placed(each).requires_grad for each in placed_inside(given.value))
+    detaches = case.scene.error.wording.operation == _NUMPY and needs_gradient
+    return CopyToCpu(given.place, given.code, also=also, is_list=given.is_container, detaches=detaches)
 
 
 def _to_the_cpu(case: Case) -> Fix:

@@ -104,7 +104,11 @@ class Case:
     @property
     def is_used_again(self) -> bool:
         """Whether a move at the failing line alone would leave the error to a later one."""
-        return bool(self.scene.site and self._later_uses([self.culprit], self.scene.site))
+        site, namer = self.scene.site, self.scene.namer
+        # As with the cosines and the sines of one table.
+        siblings = [each for each in self.relatives[1:8] if each.storage != self.culprit.storage]
+        is_beside_it = any(namer.in_function(each.value, site) in namer.names_at_site for each in siblings)
+        return bool(site and self._later_uses([self.culprit], site)) or (is_beside_it and not self.strays)
 
     @cached_property
     def is_named_in_cpu_code(self) -> bool:

@@ -15,8 +15,9 @@ from ..pytorch.modules import devices_of_module, modules_on, registered_tensors
 from ..pytorch.placement import How, Placement
 from ..pytorch.process import current_device, where_program_chose_device
 from ..pytorch.tensors import Placed, device_of, is_gpu
+from ..pytorch.wordings import CAPTURED_COPY
 from ..source.tree import names_in, of_kind
-from .candidates import at_use, either_end, general
+from .candidates import at_use, either_end, general, last_resort
 from .case import Case, Diagnosis, cause
 
 _MAX_MODULES_LOOKED_AT = 30
@@ -134,7 +135,11 @@ def _made_without_device(case: Case) -> Diagnosis | None:
         How.TENSOR_TYPE: f"{case.quoted(first)} uses a tensor type that always means the CPU.",
         How.FROM_NUMPY: "It wraps a NumPy array or a buffer, which is always on the CPU, and nothing moved it.",
     }
-    return Diagnosis([details[first.how]])
+    # Made on the GPU at that line, it would still be uploaded during the capture.
+    is_captured = (
+        case.scene.error.wording is CAPTURED_COPY and first.site and first.site.is_same_function(case.scene.site)
+    )
+    return Diagnosis([details[first.how]], [last_resort(case)] if is_captured else ())
 
 
 @cause("fixed-device", chosen_by=[How.EXPLICIT])

@@ -7,10 +7,11 @@ import math
 from collections import Counter
 from typing import NamedTuple, Sequence
 
+from ..python.frames import variables_of
 from ..pytorch.modules import devices_of_module, registered_tensors, registered_with_depths
 from ..pytorch.placement import Default, How, Placement
 from ..pytorch.process import current_device, rank_device
-from ..pytorch.tensors import Placed, device_of, is_gpu
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor
 from ..pytorch.wordings import Kind
 from ..scene.scene import Operand, Scene
 
@@ -47,6 +48,17 @@ def _size(operand: Operand) -> int:
     return math.prod(length for length in operand.shape if type(length) is int)
 
 
+def _devices_met_later(scene: Scene, operands: Sequence[Operand], results: set[str]) -> set[str]:
+    """The GPUs of the variables, other than the operands, on the lines that read the failing line's result."""
+    if scene.site is None or scene.site_frame is None:
+        return set()
+    source = scene.sources.of(scene.site)
+    names = {name for line in source.later_uses(results, scene.site.line) for name in source.names_at(line, ast.Load)}
+    values = [value for name, value in variables_of(scene.site_frame).items() if name in names - results]
+    others = [value for value in values if is_tensor(value) and not any(value is each.value for each in operands)]
+    return set(filter(is_gpu, map(device_of, others)))
+
+
 class _Doubts(NamedTuple):
     """The reasons to think that an operand is the one to move, the weightiest first."""
 
@@ -59,6 +71,7 @@ class _Doubts(NamedTuple):
     meets_a_weight: bool
     is_made_away_from_the_model: bool
     is_outnumbered: bool
+    is_away_from_what_comes_next: bool  # The later lines that take the result bring tensors of another GPU.
     flows_into_the_others: tuple[bool, bool]  # Into a total or a buffer, or as labels do into a model's outputs.
     is_upstream_in_a_split: bool
     is_smaller: bool
@@ -78,6 +91,8 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
 
     rebound = scene.sources.of(scene.site).names_at(scene.site.line, ast.Store) if scene.site else set()
 
+    awaited = _devices_met_later(scene, operands, rebound)
+
     def doubts(operand: Operand) -> _Doubts:
         made, is_outnumbered = operand.deciding, counts[operand.device] < max(counts.values())
         is_made_by_name = made.how is How.EXPLICIT and not made.is_move and not made.is_followed
@@ -91,6 +106,7 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
             len(weights) == 1 and not operand.is_weight,
             is_made_by_name and any(map(is_gpu, models)) and operand.device not in models,
             is_outnumbered,
+            len(awaited) == 1 and operand.device not in awaited and not operand.is_written,
             (not operand.is_written, not operand.is_computed),
             is_split and 0 < operand.sequence == min(other.sequence for other in operands),
             _size(operand) < max(map(_size, operands)),

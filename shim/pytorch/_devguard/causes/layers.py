@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import native
 from ..fixes.devices import RetargetMove
-from ..fixes.fix import Reorder, Rewrite, Trust
+from ..fixes.fix import Fix, Reorder, Rewrite, Trust
 from ..fixes.moves import MoveModule
 from ..python.objects import attributes_of, is_a
 from ..python.stacks import recorded, site_at, site_of, stack_at
@@ -13,6 +13,7 @@ from ..pytorch.modules import devices_of_module, modules_behind, modules_on
 from ..pytorch.placement import How, Placement
 from ..pytorch.references import Via
 from ..pytorch.tensors import is_module
+from ..scene.naming import as_code
 from .attributes import move_of
 from .case import Case, Diagnosis, Holder, cause
 
@@ -33,7 +34,8 @@ class _Stray:
         self.is_weight_on_cpu = case.culprit.device == "cpu" and case.route[-1].via is not Via.GRADIENT
         self.made = Placement(held.origin, held.device)
         self.origin = held.origin if self.made.how is How.COPIED else held.deciding_origin
-        self.built = site_of(place for place in recorded(self.origin) if place.name != "__init__")
+        # Before 3.12 a constructor's comprehension has a frame of its own.
+        self.built = site_of(place for place in recorded(self.origin) if "__init__" not in place.function.split("."))
 
 
 @cause("data-replaced", held_by=_REGISTERED)
@@ -59,7 +61,18 @@ def _moved_to_cpu(case: Case) -> Diagnosis | None:
     stray, last = _Stray(case), Placement(case.held.moved_at, "cpu")
     if stray.made.module_depth and stray.made.asked == "cpu":
         detail = f"{stray.made.where} moved `{stray.movable}` to the CPU in place, and nothing moved it back."
-        return Diagnosis([detail], [MoveModule(stray.made.call, stray.movable, is_return=True)], case.held.origin)
+        place, name = stray.made.call, as_code(stray.movable)
+        source = place and case.scene.sources.of(place)
+        call = place and source and source.call_at(place)
+        statement = source.statement_that_drops(call) if source and call else None
+        fix: Fix = MoveModule(place, name, is_return=True)
+        if statement and statement.value is call:
+            # A move that is a statement of its own frees the GPU until the next use.
+            site = case.scene.own_site
+            fix = Rewrite(
+                site, name, advice=f"bring it back just before {site} uses it: {name}.to({case.wanted(site)})"
+            )
+        return Diagnosis([detail], [fix], case.held.origin)
     if not last.module_depth or last.asked != "cpu":
         return None
     kind = MoveModule if last.call and not last.call.is_same_line(last.site) else RetargetMove

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+import ast
 from typing import NamedTuple
 
+from ..fixes.devices import GiveDevice, RetargetMove
 from ..fixes.fix import Fix, Rewrite
 from ..fixes.moves import MoveVariable
 from ..python.stacks import Stack, from_own_code, passes
-from ..pytorch import known
-from ..pytorch.modules import modules_on, moves_its_own_state
-from ..pytorch.offloading import has_any_hook, has_offloading_hook, is_offloaded_by_fsdp
+from ..pytorch import known, wordings
+from ..pytorch.modules import (
+    devices_of_module,
+    has_stock_forward,
+    modules_in,
+    modules_on,
+    moves_its_own_state,
+    parameters_of,
+    registered_tensors,
+)
+from ..pytorch.offloading import has_any_hook, has_offloading_hook, is_offloaded, is_offloaded_by_fsdp, options_of
 from ..pytorch.placement import How, Placement
 from ..pytorch.references import Via
-from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor, is_wrapper
 from ..pytorch.wordings import Kind
 from ..scene.naming import as_code
+from ..source.tree import receiver_in
 from .attributes import move_of
 from .candidates import at_use, bring_peer
 from .case import Case, Diagnosis, Holder, cause
 
 _REGISTERED = (Holder.MODULE, Holder.LOOSE_LAYER)
+_MAX_MODULES = 2000
 _NEW_VALUES = (How.FACTORY, How.TENSOR_TYPE, How.FROM_NUMPY, How.LOADED)
 
 
@@ -52,6 +64,29 @@ def _offloader(case: Case) -> _Purpose | None:
     return None
 
 
+def _upload_by_a_layer(case: Case) -> str:
+    """The line, in a model on the CPU whose every layer with weights has a forward of its own to do that."""
+    model = case.route[0].owner
+    layers = list(filter(parameters_of, modules_in(model)))
+    if devices_of_module(model) != {"cpu"} or any(map(has_stock_forward, layers)):
+        return ""
+    moves = (Placement(Placed(weight).moved_at, "cpu") for layer in layers for weight in parameters_of(layer))
+    uploads = (move for move in moves if is_gpu(move.asked) and move.is_direct and move.is_in_forward)
+    return next((move.where for move in uploads), "")
+
+
+def _is_given(case: Case, move: Placement) -> bool:
+    """Whether the constructor's caller chose the device."""
+    return move.site is not None and case.scene.sources.of(move.site).passes_a_parameter(move.site)
+
+
+def _makes_a_copy_for_the_cpu(case: Case, move: Placement) -> bool:
+    """As in `average = deepcopy(model).cpu()`."""
+    place = move.call if move.module_depth and move.stack == case.held.origin else None
+    call = case.scene.sources.of(place).call_at(place) if place else None
+    return isinstance(receiver_in(call), ast.Call)
+
+
 def _keeper(case: Case) -> _Purpose | None:
     first, held = case.first, case.held
     for move in _moves_off(case):
@@ -60,16 +95,40 @@ def _keeper(case: Case) -> _Purpose | None:
             return _Purpose(f"{move.where} offloads it to the CPU.", move.stack, is_parked=True)
         # `.cpu()` before saving is a passing visit. A constructor that is given the device is configuring its object.
         is_set_up = move.module_depth and move.operation == "to" and move.site and move.site.name == "__init__"
-        if is_set_up and _is_given(case, move):
+        if (is_set_up and _is_given(case, move)) or _makes_a_copy_for_the_cpu(case, move):
             return _Purpose(f"{case.quoted(move)} keeps it on the CPU on purpose.", move.stack)
-    if first.asked == "cpu" and first.passes(known.LAYER_CONSTRUCTOR) and not first.is_move and not first.is_followed:
+    is_by_name = first.asked == "cpu" and first.passes(known.LAYER_CONSTRUCTOR) and not first.is_move
+    # A whole model may have been built on its constructor's default device.
+    is_apart = devices_of_module(case.route[0].owner) != {"cpu"} or not _is_given(case, first)
+    if is_by_name and is_apart and not first.is_followed:
         return _Purpose(f"{case.quoted(first)} keeps it on the CPU on purpose.", first.stack)
     for module in filter(moves_its_own_state, modules_on(case.route)[:-1]):
         passed = move_of(case, modules_on(case.route)[-1])
         if passed and held.sequence < passed.sequence and passed.placement.module_depth > len(case.route) - 1:
             name = case.scene.namer.of_module(module)
             return _Purpose(f"{passed}, and `{name}` has its own _apply, which keeps it on the CPU.", held.origin)
+    if upload := _upload_by_a_layer(case):
+        return _Purpose(
+            f"The model stays on the CPU, and its layers upload their weights, as at {upload}.", held.origin
+        )
     return _Purpose("Its device map keeps it on the CPU on purpose.", held.origin) if case.has_device_map else None
+
+
+def _so_that_a_hook_runs(case: Case, hooked: object) -> str:
+    scene, holders = case.scene, modules_on(case.route)
+    name, part = (as_code(scene.namer.of_module(each)) for each in (hooked, holders[0]))
+    running = [each for each in scene.running_modules() if any(each is holder for holder in holders)]
+    option_for_parents, option_for_leaves = options_of(hooked)
+    if any(each is hooked for each in running) and hooked is not holders[0]:
+        # Its forward would compute something else than the method that is running.
+        return f"offload each layer by itself{option_for_leaves}: the hook of `{name}` does not run for this method."
+    if running and running[0] is not holders[0] and not scene.use_of(case.culprit):
+        reader, option = (
+            as_code(scene.namer.of_module(running[0])),
+            option_for_parents.format(type(running[0]).__name__),
+        )
+        return f"offload `{reader}` as a whole{option}: it reads the weights of `{part}` without calling it."
+    return f"get the result by calling `{name}(...)` itself, so that its hook runs, and not from its parts."
 
 
 def _leaving_it_there(case: Case, purpose: _Purpose) -> Diagnosis:
@@ -84,7 +143,7 @@ def _leaving_it_there(case: Case, purpose: _Purpose) -> Diagnosis:
     if culprit.device == "meta" and culprit.is_written:
         advice = f"change `{culprit.name}` before its model is offloaded: between calls it has no data."
     elif purpose.layer is not None and not culprit.is_written and not scene.is_calling(purpose.layer):
-        advice = f"get the result by calling `{layer}(...)` itself, so that its hook runs, and not from its parts."
+        advice = _so_that_a_hook_runs(case, purpose.layer)
     elif is_inside_layer and purpose.is_parked:
         advice = f"bring the weights of `{layer}` to the GPU before each call of it, and offload them again afterwards."
     elif is_inside_layer:
@@ -125,6 +184,56 @@ def _moved_after_offloading(case: Case) -> Diagnosis | None:
     return Diagnosis([detail], [Rewrite(move.call, advice=advice)], move.stack)
 
 
+def _offloaded_weights(case: Case) -> list[Placed]:
+    """One of each offloaded module in reach, if it is where the culprit is, or its hook has just fetched it."""
+    return [
+        Placed(weight)
+        for module in filter(is_offloaded, case.scene.references.modules[:_MAX_MODULES])
+        for weight in registered_tensors(module)[:1]
+        if device_of(weight) == case.culprit.device or case.scene.is_calling(module)
+    ]
+
+
+@cause("offloading-needs-a-cpu-backend")
+def _needs_a_cpu_backend(case: Case) -> Diagnosis | None:
+    """Offloading keeps gradients on the CPU, and a collective over them, as in clipping, finds only NCCL.
+    Fix: Create the process group with the backend "cpu:gloo,cuda:nccl"."""
+    is_refused = case.scene.error.parts(wordings.NO_BACKEND_FOR_THE_CPU)
+    # A tensor that the user's code made by itself has nothing to do with the offloading.
+    is_of_weights = case.holder in _REGISTERED or is_wrapper(case.culprit.value)
+    weights = _offloaded_weights(case) if is_refused and is_of_weights else []
+    if not weights:
+        return None
+    detail = "Offloading keeps the weights and gradients on the CPU, and this process group serves only GPUs."
+    advice = 'give the process group a backend for the CPU too: init_process_group("cpu:gloo,cuda:nccl").'
+    return Diagnosis([detail], [Rewrite(advice=advice)], weights[0].origin)
+
+
+@cause("follows-offloaded-weight")
+def _follows_offloaded_weight(case: Case) -> Diagnosis | None:
+    """A tensor is sent to the device of a model's weights, as by model.device, and offloading keeps those off the GPU.
+    Fix: Send it to the GPU that runs the model."""
+    culprit = case.culprit
+    # A move that finds the tensor there already makes no new one.
+    moves = (Placement(stack, culprit.device) for stack in (culprit.moved_at, culprit.first_origin))
+    move = next((each for each in moves if each.is_followed and each.is_direct and not is_gpu(each.asked)), None)
+    is_candidate = move and not culprit.route and not is_gpu(culprit.device) and not culprit.is_written
+    weights = _offloaded_weights(case) if is_candidate else []
+    if move is None or not weights or (culprit.device == "cpu" and not move.is_move):
+        return None
+    detail = (
+        f"{case.quoted(move)} takes another tensor's device. "
+        f"`{case.scene.namer.in_module(weights[0].value)}` is offloaded, so between calls it is not on a GPU."
+    )
+    wanted = case.wanted(move.site)
+    fix: Fix = RetargetMove(move.site) if move.is_move else GiveDevice(move.site, function=move.operation)
+    if not wanted.holder:
+        fix = Rewrite(
+            move.site, advice=f"send it to the GPU that runs the model at {move.site}, not to the weights' device."
+        )
+    return Diagnosis([detail], [fix, at_use(case)], move.stack)
+
+
 @cause("offloaded-layer-bypassed", held_by=_REGISTERED)
 def _offloaded_layer_bypassed(case: Case) -> Diagnosis | None:
     """A hook or FSDP brings a layer's weights to the GPU while the layer is called, and they are used without that.
@@ -145,11 +254,6 @@ def _kept_on_cpu(case: Case) -> Diagnosis | None:
         return Diagnosis([detail], fixes, case.held.origin, cause="part-of-model-not-moved")
     purpose = _keeper(case)
     return purpose and _leaving_it_there(case, purpose)
-
-
-def _is_given(case: Case, move: Placement) -> bool:
-    """Whether the constructor's caller chose the device."""
-    return move.site is not None and case.scene.sources.of(move.site).passes_a_parameter(move.site)
 
 
 @cause("weight-shared-across-gpus", held_by=[Holder.MODULE])

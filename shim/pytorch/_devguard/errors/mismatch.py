@@ -6,14 +6,14 @@ import ast
 
 import torch
 
-from ..causes.calls import default_diagnosis
+from ..causes.calls import default_diagnosis, move_exported
 from ..causes.case import Diagnosis
 from ..fixes.devices import GiveDevice, ReplaceConstructor, SetLoaderOption
 from ..fixes.explanation import Explanation, Row, explains
 from ..fixes.fix import Rewrite, Trust, Wanted
 from ..fixes.moves import DrawThenMove
 from ..python.objects import is_a
-from ..python.stacks import site_at
+from ..python.stacks import below_site, site_at
 from ..pytorch import known, wordings
 from ..pytorch.modules import registered_tensors
 from ..pytorch.placement import Default
@@ -37,7 +37,7 @@ def explain_generator(scene: Scene) -> Explanation:
     generator = next((operand for operand in operands if operand.is_generator), None)
     culprit = row_of(generator, True) if generator else Row("generator", given, "generator", is_culprit=True)
     remake = GiveDevice(site_at(culprit.origin), culprit.name, wanted_at(scene, None, wanted), function="Generator")
-    is_direct = scene.site_frame is scene.frames[0]
+    is_direct = all(place.is_in(*known.MODE_WRAPPERS) for place in below_site(scene.locations))
     draw = DrawThenMove(scene.site, trust=Trust.SAFE if is_direct else Trust.ADVICE)
     fixes = [remake] if scene.call.is_in_place or scene.call.outputs is not None else [draw, remake]
     found = Diagnosis(["A generator only serves tensors on its own kind of device, and cannot be moved."], fixes)
@@ -45,7 +45,8 @@ def explain_generator(scene: Scene) -> Explanation:
     if is_by_default := bool(default) and default.device.startswith(wanted) and not has_device:
         trust = Trust.TRIAL if scene.is_inside(known.SAMPLER) else Trust.ADVICE
         local = SetLoaderOption(scene.own_site, "", remake.wanted, trust) if scene.is_inside(known.LOADER) else remake
-        found = default_diagnosis(default, f"{operation} runs there, but its generator is on {given}", local)
+        drawn = draw if is_direct and draw in fixes else None
+        found = default_diagnosis(default, f"{operation} runs there, but its generator is on {given}", drawn, local)
     return Explanation(
         scene.error.rule,
         f"{operation} on {wanted} was given a generator on {given}",
@@ -69,7 +70,7 @@ def explain_legacy_constructor(scene: Scene) -> Explanation:
             place = source.place_of(call, scene.site.function)
             name, is_sizes = source.text_of(call), len(call.args) > 1 or is_a(given, torch.Size)
             asked = next((source.text_of(each.value) for each in call.keywords if each.arg == "device"), "")
-            holder = asked or (f"{source.text_of(call.args[0])}.device" if is_tensor(given) else holder)
+            holder = asked or ("" if is_tensor(given) else holder)
     # as_tensor keeps a tensor's gradient, and the old constructors take numbers as sizes.
     function = "as_tensor" if is_tensor(given) else "empty" if is_sizes else "tensor"
     is_certain = asked and (is_tensor(given) or type(given) is list)
@@ -124,10 +125,23 @@ def _explain_hidden_copy(scene: Scene) -> Explanation:
     ).offering([Rewrite(scene.site, advice=advice)], scene.sources)
 
 
+def _explain_assertion_of_graph(scene: Scene, frozen: str, given: str) -> Explanation:
+    """Exporting guards each conversion with the device that it saw."""
+    return Explanation(
+        scene.error.rule,
+        f"the exported graph expects a tensor on {frozen}, and was given one on {given}",
+        culprit=Row("the exported graph", frozen, "", scene.stack, True),
+        details=["It keeps the devices that the model had when it was exported, and moving its module changes none."],
+        cause="device-frozen-by-export",
+    ).offering([move_exported(scene.own_site, wanted_at(scene, scene.own_site, given))], scene.sources)
+
+
 def explain_mismatch(scene: Scene) -> Explanation | None:
     error = scene.error
     if torchscript.script_called(scene) or error.is_from_torchscript:
         return torchscript.explain_torchscript(scene)
+    if scene.is_in_graph and len(asserted := error.parts(wordings.ASSERTED_DEVICES)) == 2:
+        return _explain_assertion_of_graph(scene, *asserted)
     if scene.is_in_backward():
         return None if error.wording.needs_evidence else backward.explain_built_in(scene)
     if wrapped := _explain_wrapped_module(scene) if error.kind is Kind.WRAPPED_MODULE else None:

@@ -61,7 +61,8 @@ def find_operands(scene: Scene) -> tuple[list[Operand], bool]:
             return scene.operands_from(values), is_certain or not scene.operation
         # Evidence is the call's own operands, or else the variables of the code that raised the error.
         has_operands = scene.moment is Moment.IN_CALL and bool(scene.call.operands)
-        if error.wording.needs_evidence and (has_operands or tried > 0 or error.kind is Kind.MENTION):
+        is_last = tried > (1 if scene.moment is Moment.AT_RAISE else 0)
+        if error.wording.needs_evidence and (has_operands or is_last or error.kind is Kind.MENTION):
             break
     return [], False
 

@@ -15,7 +15,7 @@ from typing import Iterator, NamedTuple, Sequence
 from .. import native
 from ..fixes.explanation import Explanation, FindingId
 from ..python.frames import Moment, location_of, outwards
-from ..python.owners import is_dry_run, is_torch, package_of
+from ..python.owners import is_dry_run, is_own, is_torch, package_of
 from ..python.runners import EXECUTOR_WORKER, POOL_WORKER
 from ..python.stacks import Location, Stack, passes, quoted_locations, site_of
 from ..pytorch import known
@@ -175,9 +175,9 @@ def exception_created(error: Recognized) -> None:
     if (file and is_torch(file)) or (file and error.wording.raised_by_cuda):
         error_raised(error, Moment.AT_RAISE)
         return
-    # A library's own check counts if its variables bear it out, and it is not passing on an error that is known.
+    # Another check counts if its variables bear it out, and it is not passing on an error that is known.
     if (
-        package_of(file)
+        (package_of(file) or (file and is_own(file) and error.kind is Kind.MIXED))
         and error.kind in _CHECKED_BY_LIBRARIES
         and not (handled and any(quoted_in(message_of(handled))))
     ):

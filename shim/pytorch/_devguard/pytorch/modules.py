@@ -26,6 +26,19 @@ def submodules_of(module: object) -> dict[object, object]:
     return dict(items_of(attributes_of(module).get(known.SUBMODULES)))
 
 
+def modules_in(module: object) -> list[object]:
+    """Itself first."""
+    return [
+        module,
+        *(each for child in submodules_of(module).values() if is_module(child) for each in modules_in(child)),
+    ]
+
+
+def parameters_of(module: object) -> list[object]:
+    """Without those of its parts."""
+    return list(filter(is_placed, values_of(attributes_of(module).get(known.PARAMETERS))))
+
+
 def registered_with_depths(module: object, depth: int = 1) -> Iterator[tuple[object, int]]:
     """Each parameter and buffer, with how many modules hold it, from this one down."""
     attributes = attributes_of(module)
@@ -80,7 +93,15 @@ def modules_behind(value: object, depth: int = 0) -> Iterator[object]:
         yield from () if item is None else modules_behind(item, depth + 1)
 
 
+def _is_pytorchs(module: object, method: str) -> bool:
+    definer = next(base for base in type(module).__mro__ if method in members_of(base))
+    return str(members_of(definer).get("__module__")).startswith("torch.")
+
+
+def has_stock_forward(module: object) -> bool:
+    return _is_pytorchs(module, "forward")
+
+
 def moves_its_own_state(module: object) -> bool:
     """As torchmetrics' metrics do with their plain attributes."""
-    definers = [base for base in type(module).__mro__ if known.MODULE_MOVE.functions[0] in members_of(base)]
-    return not str(members_of(definers[0]).get("__module__")).startswith("torch.")
+    return not _is_pytorchs(module, known.MODULE_MOVE.functions[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 from collections import Counter
 from functools import cached_property
@@ -24,7 +25,7 @@ from ..pytorch.tensors import UNTRACKED, Placed, device_of, is_module, is_placed
 from ..pytorch.wordings import Kind, Recognized, Wording
 from ..source.editor import ATOMS
 from ..source.running import operand_nodes
-from ..source.tree import Sources
+from ..source.tree import Sources, names_in
 from .naming import Namer
 
 _MAX_OPERANDS_PER_DEVICE = 4
@@ -94,8 +95,8 @@ class Scene:
         self.operation = self._failed_operation()
         self.call = self._failed_call()
         inner = self.locations[0].function if self.locations and not is_users(self.locations[0].file) else ""
-        if any(place.file.startswith(known.GRAPH_FILE) for place in self.locations[:2]):
-            inner = "an operator of the graph"
+        self.is_in_graph = any(place.file.startswith(known.GRAPH_FILE) for place in self.locations[:2])
+        inner = "an operator of the graph" if self.is_in_graph else inner or "a check" * (moment is Moment.AT_RAISE)
         self.operation_name = error.wording.operation or self.call.name or error.operator or inner or "an operator"
 
     @classmethod
@@ -257,7 +258,20 @@ class Scene:
                 members = [value for root in roots for name, value in members_by_name(root).items() if name in names]
                 yield list(placed_inside([*roots, *members]))
                 return
+            if frame is self.frames[0] and self.moment is Moment.AT_RAISE:
+                yield self._tested_before_raising(variables)
+                # In the user's own code, only a test of the tensors themselves shows that the error is about them.
+                if is_own(frame.f_code.co_filename):
+                    return
             yield list(placed_inside(list(variables.values())))
+
+    def _tested_before_raising(self, variables: dict[str, object]) -> list[object]:
+        """The tensors that the `if` or the `assert` around the raise names, as in `mask.starts.device != x.device`."""
+        around = self.sources.of(self.locations[0]).enclosing(self.locations[0].line)
+        names = names_in([each.test for each in around if isinstance(each, (ast.If, ast.Assert))][-1:])
+        roots = [value for name, value in variables.items() if name in names]
+        members = [value for root in roots for name, value in members_by_name(root).items() if f".{name}" in names]
+        return list(placed_inside([*roots, *members]))
 
     def operands_from(self, values: Iterable[object]) -> list[Operand]:
         """A foreach operator has thousands, so only the first few on each device are looked at."""
