@@ -9,6 +9,10 @@ devices, moves, register, fix = (load(f"fixes.{name}") for name in ("devices", "
 stacks, tree, handlers = load("python.stacks"), load("source.tree"), load("source.handlers")
 BESIDE_X = fix.Wanted("cuda:0", "x.device")
 GUARDED = "def f(b=1.0):\n    if torch.is_tensor(b) and c.is_tensor():\n        x * {}"
+TESTED = "def f():\n    b = g()\n    if {}:\n        {}\n    x * {}"
+FILLED = "b.append({})\nb.append(0)\nnp.array({})"
+IN_LIST = {"subject": "b", "is_list": True}
+OF_A_TENSOR = {"function": "as_tensor"}
 MODULE = "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {}\n"
 
 
@@ -46,6 +50,31 @@ def edited(folder, text, kind, **fields):
         ("b, c = d.get('b', 1), 0\nx * «b»", moves.MoveAtUse, {}, None),
         ("def f(b=None):\n    g(x, «b»)", moves.MoveAtUse, {}, None),
         (GUARDED.format("«b»"), moves.MoveAtUse, {}, GUARDED.format("b.to(x.device)")),
+        (TESTED.format("isinstance(b, torch.Tensor)", "b = b[0]", "«b»"), moves.MoveAtUse, {}, None),
+        (TESTED.format("isinstance(b, float)", "pass", "«b»"), moves.MoveAtUse, {}, None),
+        (
+            TESTED.format("isinstance(b, float)", "return", "«b»"),
+            moves.MoveAtUse,
+            {},
+            TESTED.format("isinstance(b, float)", "return", "b.to(x.device)"),
+        ),
+        (
+            "def f(b=None):\n    x.gather(0, «b»)",
+            moves.MoveAtUse,
+            {},
+            "def f(b=None):\n    x.gather(0, b.to(x.device))",
+        ),
+        ("«torch.LongTensor(torch.cat(b))»", devices.ReplaceConstructor, OF_A_TENSOR, "torch.as_tensor(torch.cat(b))"),
+        ("«torch.LongTensor(b)»", devices.ReplaceConstructor, OF_A_TENSOR, None),
+        ("«torch.rand(1, generator=g)»", moves.DrawThenMove, {}, None),
+        (
+            "«torch.rand(1, generator=g)».to(device=d)",
+            moves.DrawThenMove,
+            {},
+            "torch.rand(1, generator=g, device=g.device).to(device=d)",
+        ),
+        (FILLED.format("x", "«b»"), moves.CopyToCpu, IN_LIST, FILLED.format("x.cpu()", "b")),
+        ("b.append(y)\n" + FILLED.format("x", "«b»"), moves.CopyToCpu, IN_LIST, None),
         ("«b.cuda()»", moves.KeepMove, {"subject": "b"}, "b = b.cuda()"),
         ("def f():\n    «b.cuda()»", moves.KeepMove, {"subject": "b"}, None),
         ("a = «torch.from_numpy(b)»\nb[0] = 1", moves.MoveResult, {}, None),
@@ -66,6 +95,14 @@ def edited(folder, text, kind, **fields):
 )
 def test_edit(text, kind, fields, after, tmp_path):
     assert edited(tmp_path, text, kind, **fields) == after
+
+
+@pytest.mark.parametrize(
+    ("text", "is_tied"), [("x = a.cuda()", True), ("x = a.cuda() if flag else a", False), ("if flag: a.cuda()", False)]
+)
+def test_code_that_names_a_gpu_on_one_branch_is_not_tied_to_it(text, is_tied, tmp_path):
+    (tmp_path / "job.py").write_text(f"b = 1\n{text}\n")
+    assert tree.Source(str(tmp_path / "job.py")).names_a_gpu(1) == is_tied
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,54 @@ for y in torch.utils.data.DataLoader([0, 1]):
     assert "the error moves to job.py:8" in result.stderr and "top of the loop" not in result.findings[0]["hint"]
 
 
+def test_tensors_that_one_function_misplaces_are_mended_together_and_after_their_models(tmp_path):
+    code = """def score(other, rows):
+    total = torch.zeros(rows.shape[1:])
+    for row in rows:
+        part = torch.zeros(row.shape)
+        part += row
+        total += part
+    return total
+print(score(torch.ones(1, device=device), torch.ones(2, 3, device=device)).tolist())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    wanted = code.replace("[1:])", "[1:], device=rows.device)").replace("row.shape)", "row.shape, device=row.device)")
+    assert patched == wanted and "fixes 1 of 1" in result.stderr, result.stderr
+    assert "\nAlso make it on the right device at job.py:5" in result.findings[0]["hint"]
+
+
+LIBRARY = """import torch
+from torch import nn
+def probe(function):
+    return function(torch.ones(2))
+class Scaled(nn.Module):
+    def set_scale(self, values):
+        values = torch.as_tensor(values)
+        self.register_buffer("scale", values)
+    def forward(self, x):
+        return x * self.scale
+def head_for(x):
+    head = nn.Linear(x.numel(), 1)
+    return head
+"""
+
+
+def test_a_library_is_mended_only_in_ways_that_suit_its_other_callers(tmp_path):
+    (tmp_path / "library.py").write_text(LIBRARY)
+    code = """import library
+x = torch.ones(2, device=device)
+library.probe(nn.PReLU().to(device))
+model = nn.Sequential(library.Scaled(), nn.PReLU().to(device))
+model[0].set_scale([1.0, 2.0])
+model.head = library.head_for(x)
+model(x)
+"""
+    result, _ = tried(tmp_path, code, "--keep-going")
+    wanted = LIBRARY.replace("* self.scale", "* self.scale.to(x.device)").replace(", 1)", ", 1).to(x.device)")
+    assert (tmp_path / "library.py").read_text() == wanted and "fixes 2 of 3" in result.stderr, result.stderr
+    assert "function.weight.device" in result.findings[0]["hint"]
+
+
 def test_a_fix_that_changes_values_is_not_written(tmp_path):
     code = """torch.manual_seed(0)
 class Net(nn.Module):

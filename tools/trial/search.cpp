@@ -116,6 +116,24 @@ class Search {
     return has_moved ? concat("the error moves to ", place_of(seen)) : "";
   }
 
+  // A function that makes one tensor in the wrong place often makes the next so too, and only both edits cure it.
+  std::optional<Fix> with_fix_for_sibling(Bug& bug, const MergedFinding& seen, Patch patch) const {
+    const Finding &old = bug.merged.finding, &found = seen.finding;
+    Fix both = bug.candidate();
+    if (both.at_use || !old.culprit || !found.culprit || old.cause != found.cause) return std::nullopt;
+    const Frame &one = old.culprit->origin.site, &other = found.culprit->origin.site;
+    if (one.file != other.file || one.function != other.function || changes_line(both, other)) return std::nullopt;
+    for (const Fix& next : found.fixes) {
+      if (next.at_use || next.operation != both.operation || !changes_line(next, other)) continue;
+      if (!patch.add(seen, next.edits)) continue;
+      both.text += "\nAlso " + next.text;
+      both.trust = trust::kGuess;
+      both.edits.insert(both.edits.end(), next.edits.begin(), next.edits.end());
+      return both;
+    }
+    return std::nullopt;
+  }
+
   std::string place_of(const MergedFinding& merged) const {
     return plain_style(merged, root_).place(merged.finding.trace.site);
   }
@@ -149,10 +167,15 @@ class Search {
     std::vector<std::string> faults;
     for (Bug* bug : tried) {
       for (const MergedFinding& each : fresh) {
-        const std::string fault = fault_of(*bug, each, patch);
+        std::string fault = fault_of(*bug, each, patch);
+        const bool is_no_later_bug = !fault.empty() || judge_.has_reached_end();
+        const auto both = is_no_later_bug ? with_fix_for_sibling(*bug, each, patch) : std::nullopt;
+        if (both) fault = concat("another tensor has to follow, for ", place_of(each));
         if (fault.empty()) continue;
         faults.push_back(concat("with the fix for ", place_of(bug->merged), ' ', fault));
         reject(*bug, fault, false);
+        auto& fixes = bug->merged.finding.fixes;
+        if (both) fixes.insert(fixes.begin() + static_cast<std::ptrdiff_t>(bug->next), *both);
         break;
       }
     }

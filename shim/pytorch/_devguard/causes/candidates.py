@@ -62,7 +62,9 @@ def general(case: Case, prefers_origin: bool = True) -> list[Fix | None]:
     origin, made = at_origin(case), case.first.site
     # Without an expression for the device there, the edit would tie a helper or a constant to one GPU.
     has_device = origin and (case.wanted(origin.place).holder or (made and made.is_same_function(case.scene.site)))
-    return either_end(case, origin, prefers_origin and bool(has_device or case.is_used_again))
+    # A module that only followed some tensor's device has no say in where that tensor is.
+    has_followed = bool(case.route) and case.first.stack != case.culprit.first_origin
+    return either_end(case, origin, prefers_origin and not has_followed and bool(has_device or case.is_used_again))
 
 
 def last_resort(case: Case) -> Fix:

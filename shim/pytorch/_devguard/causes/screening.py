@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Iterable
+from itertools import takewhile
+from typing import Iterable, Iterator
 
 from .. import native
 from ..fixes.devices import GiveDevice, RetargetMove, SelectDevice
 from ..fixes.fix import Fix, Trust, Wanted
 from ..fixes.moves import CopyToCpu, KeepMove, MoveAtUse, MoveModule, MoveResult
+from ..python.stacks import Location
 from ..pytorch import known
 from ..pytorch.placement import How
 from ..pytorch.process import where_program_chose_device
-from ..pytorch.tensors import is_gpu
+from ..pytorch.references import Via
+from ..pytorch.tensors import device_of, is_gpu, is_tensor
 from ..pytorch.wordings import CAPTURED_COPY
-from ..source.values import always_reaches, likely_devices
+from ..scene.scope import Scope
+from ..source.values import always_reaches, likely_devices, may_be_no_tensor, models_of
+from .candidates import at_use
 from .case import Case
 
 _MAX_GUESSES = 2
@@ -54,7 +59,7 @@ def _is_safe(case: Case, fix: Fix) -> bool:
     if fix.trust is not Trust.TRIAL or fix.place is None or scene.is_inside(*known.TRACERS):
         return False
     if isinstance(fix, CopyToCpu):
-        return True
+        return not fix.is_list
     # An index or a scalar may be on the CPU beside a tensor on a GPU, which must not follow it there.
     may_lead_astray = peer is None or scene.call.accepts_on_cpu(peer.value) or (not peer.shape and case.culprit.shape)
     if not fix.wanted.is_from_data or may_lead_astray:
@@ -71,14 +76,35 @@ def _is_safe(case: Case, fix: Fix) -> bool:
     )
 
 
+def _likely_devices(case: Case, fix: Fix, place: Location) -> Iterator[str]:
+    source, scope = case.scene.sources.of(place), Scope(case.scene, place)
+    call = source.call_at(place) if fix.changes_origin else None
+    # Another tensor that happened to be on the device is less sure than the one that the new tensor is shaped after.
+    if call and (not fix.wanted.holder or fix.wanted.holder.endswith(".device")):
+        for node in models_of(call):
+            value = scope.value_of(node)
+            is_there = value is None or (is_tensor(value) and device_of(value) == fix.wanted.device)
+            if is_there and not may_be_no_tensor(source, node, place.line):
+                yield f"{source.code_of(node)}.device"
+    # A function that has returned has left no variables to look at.
+    if not fix.wanted.holder and not any(map(place.is_same_function, case.scene.locations)):
+        given = [source.code_of(each.value) for each in call.keywords] if call else []
+        yield from (code for code in likely_devices(source, place.line) if code not in given)
+
+
 def _guesses(case: Case, fix: Fix) -> list[Fix]:
-    """For an origin whose function has returned, and left no variables to look at."""
-    if not native.tries_fixes() or not fix.changes_origin or fix.place is None or fix.trust is Trust.ADVICE:
+    is_open = fix.trust is Trust.TRIAL and is_gpu(fix.wanted.device) and not fix.wanted.is_from_data
+    if not (native.tries_fixes() and is_open and fix.place and (fix.changes_origin or isinstance(fix, MoveModule))):
         return []
-    if fix.wanted.holder or not is_gpu(fix.wanted.device) or any(map(fix.place.is_same_function, case.scene.locations)):
-        return []
-    likely = list(dict.fromkeys(likely_devices(case.scene.sources.of(fix.place), fix.place.line)))[:_MAX_GUESSES]
-    return [replace(fix, wanted=Wanted(fix.wanted.device, code), trust=Trust.GUESS) for code in likely]
+    likely = takewhile(fix.wanted.holder.__ne__, dict.fromkeys(_likely_devices(case, fix, fix.place)))
+    return [replace(fix, wanted=Wanted(fix.wanted.device, code), trust=Trust.GUESS) for code in likely][:_MAX_GUESSES]
+
+
+def _for_a_buffer(case: Case, fixes: list[Fix]) -> list[Fix]:
+    """Where no edit can move its module, a buffer that is only read can still be copied."""
+    is_stuck = bool(fixes) and all(isinstance(fix, MoveModule) and not fix.edits(case.scene.sources) for fix in fixes)
+    use = at_use(case) if is_stuck and case.route and case.route[-1].via is Via.BUFFER else None
+    return [_completed(case, use)] if use and not is_harmful(case, use) else []
 
 
 def _completed(case: Case, fix: Fix) -> Fix:
@@ -101,4 +127,4 @@ def screened(case: Case, candidates: Iterable[Fix | None]) -> list[Fix]:
             fixes = [fix for fix in fixes if not fix.changes_origin]
     fixes = [_completed(case, fix) for fix in fixes]
     # A faulty helper is mended in itself, for all its callers.
-    return [*(guess for fix in fixes for guess in _guesses(case, fix)), *fixes]
+    return [*(guess for fix in fixes for guess in _guesses(case, fix)), *fixes, *_for_a_buffer(case, fixes)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..python.syntax import called_name
 from ..source.editor import Editor, require
+from ..source.tree import name_of, receiver_in
 from .fix import Fix
 
 _LEGACY_DTYPES = {"Tensor": "float32", "FloatTensor": "float32", "DoubleTensor": "float64", "LongTensor": "int64"}
@@ -43,12 +44,19 @@ class ReplaceConstructor(Fix):
     takes_data: bool = False  # A lone number is a size to the old constructors, and a variable may hold one.
 
     def words(self) -> str:
+        if not self.wanted.holder and self.function == "as_tensor":
+            return "use torch.as_tensor(...), which leaves a tensor on its device."
         return f"make it with torch.{self.function}(..., dtype=..., device={self.wanted})."
 
     def edit(self, editor: Editor) -> None:
         call = editor.call()
-        require(self.takes_data and len(call.args) == 1)
+        require(len(call.args) == 1)
         editor.replace(call.func, editor.spell(f"torch.{self.function}"))
+        if self.function == "as_tensor" and not call.keywords:
+            # Given a tensor, the old constructors convert nothing, and as_tensor leaves it on its device.
+            require(name_of(receiver_in(call.args[0])) == editor.spell("torch"))
+            return
+        require(self.takes_data)
         dtype = f"dtype={editor.spell('torch.' + require(_LEGACY_DTYPES.get(called_name(call))))}"
         editor.add_argument(call, dtype if call.keywords else f"{dtype}, device={self.wanted.for_edit}")
 

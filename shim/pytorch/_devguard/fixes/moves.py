@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..python.syntax import called_name, parse
 from ..source.editor import Editor, require
 from ..source.tree import name_of, names_in, of_kind, receiver_in
-from ..source.values import is_pure, may_be_no_tensor, written_by
+from ..source.values import is_pure, may_be_no_tensor, must_be_tensor, written_by
 from .fix import Fix
 
 
@@ -46,7 +46,7 @@ class MoveAtUse(Fix):
             return editor.replace(given, self.copy)
         move, needed = f".to({self.wanted.for_edit})", _variables_in(self.wanted.for_edit)
         if not self.is_list:
-            require(not may_be_no_tensor(editor.source, given, given.lineno))
+            require(must_be_tensor(editor.source, given) or not may_be_no_tensor(editor.source, given, given.lineno))
             return editor.surround(given, "", move, needs_atom=True)
         if isinstance(given, ast.ListComp):
             require(not needed & names_in(loop.target for loop in given.generators))
@@ -61,11 +61,19 @@ class CopyToCpu(MoveAtUse):
     detaches: bool = False
 
     def words(self) -> str:
+        if self.is_list:
+            return f"put copies into `{self.subject}` where it is filled: .detach().cpu(), or .item() for a number."
         return f"pass a copy on the CPU at {self.at}: {self.subject}{'.detach()' * self.detaches}.cpu()"
 
     def edit(self, editor: Editor) -> None:
-        given = editor.expression()
-        require(not may_be_no_tensor(editor.source, given, given.lineno))
+        given, source = editor.expression(), editor.source
+        if self.is_list:
+            calls = of_kind(ast.Call, ast.walk(source.scope_of("", given.lineno)))
+            fills = [call for call in calls if name_of(receiver_in(call)) == self.subject]
+            items = [item for call in fills if called_name(call) == "append" for item in call.args]
+            given, *others = require([item for item in items if not isinstance(item, ast.Constant)])
+            require(not others and not isinstance(given, (ast.List, ast.Tuple)))
+        require(not may_be_no_tensor(source, given, given.lineno))
         editor.surround(given, "", f"{'.detach()' * self.detaches}.cpu()", needs_atom=True)
 
 
@@ -99,13 +107,19 @@ class DrawThenMove(Fix):
         call = editor.call()
         keywords = {each.arg: each.value for each in call.keywords}
         generator = require(keywords.get("generator"))
+        require(is_pure(generator) and "requires_grad" not in keywords)
         is_like = called_name(call).endswith("_like") and "device" not in keywords
-        target = require(next(iter(call.args), None) if is_like else keywords.get("device"))
-        require(is_pure(generator) and is_pure(target) and "requires_grad" not in keywords)
-        source, device = editor.code_of(generator), editor.code_of(target) + ".device" * is_like
-        is_optional = may_be_no_tensor(editor.source, generator, call.lineno)
+        target = next(iter(call.args), None) if is_like else keywords.get("device")
+        source, is_optional = editor.code_of(generator), may_be_no_tensor(editor.source, generator, call.lineno)
+        if target is None:
+            # The default device has no name here, so the line must move the result already.
+            moves = [each for each in editor.calls_in_file() if receiver_in(each) is call and called_name(each) == "to"]
+            require(not is_optional and any(given.arg == "device" for move in moves for given in move.keywords))
+            return editor.set_keyword(call, "device", f"{source}.device")
+        require(is_pure(target))
+        device = editor.code_of(target) + ".device" * is_like
         editor.set_keyword(call, "device", f"{device} if {source} is None else " * is_optional + f"{source}.device")
-        editor.surround(call, "", f".to({device})")
+        return editor.surround(call, "", f".to({device})")
 
 
 @dataclass(frozen=True)

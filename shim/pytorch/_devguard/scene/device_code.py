@@ -21,11 +21,12 @@ from ..pytorch.placement import Placement
 from ..pytorch.process import current_device, rank_device
 from ..pytorch.tensors import Placed, device_of, is_gpu, is_module, is_placed, is_tensor
 from ..source.tree import name_of, of_kind, receiver_in
-from ..source.values import is_pure, may_be_no_tensor
+from ..source.values import is_pure, may_be_no_module, may_be_no_tensor
 from .scene import Operand, Scene
 from .scope import Scope, names_device
 
 _MOVES = ("to", "cuda", "cpu", "type", "type_as")
+_ADVICE_ONLY = 4  # The rank of code that may fail for another caller.
 
 
 def _without_holder(scene: Scene, place: Location | None, device: str) -> str:
@@ -97,7 +98,7 @@ def _holders(scene: Scene, place: Location, device: str, peer: Operand | None) -
         elif peer and is_failing_line and peer.is_tensor and not is_placed(value):
             route = scene.references.route_from(partial(operator.is_, value), peer.value, 3)
             if route and name in scene.namer.names_at_site and all(str(link.key).isidentifier() for link in route):
-                yield 1, f"{name}{scene.namer.spell(route)}.device"
+                yield 1 if scope.always_has(name, route) else _ADVICE_ONLY, f"{name}{scene.namer.spell(route)}.device"
         # Every replica has the same value in such a variable.
         if not scene.replica_device and not is_placed(value):
             if names_device(value, device):
@@ -127,7 +128,8 @@ def _by_a_model(scene: Scene, place: Location, device: str) -> Iterator[str]:
     for name, value in scope.variables():
         # A replica has no parameters to take a device from.
         is_receiver = scope.frame is not None and value is receiver_of(scope.frame)
-        tensors = registered_tensors(value) if is_module(value) and not is_receiver else []
+        is_model = is_module(value) and not may_be_no_module(scene.sources.of(place), name, place.line)
+        tensors = registered_tensors(value) if is_model and not is_receiver else []
         weight = next((each for each in tensors if is_a(each, torch.nn.Parameter)), None)
         if weight is not None and set(devices_of_module(value)) == {device}:
             moved = Placement(Placed(weight).origin, device).call
@@ -140,8 +142,8 @@ def wanted_at(scene: Scene, place: Location | None, device: str, peer: Operand |
     from_data = next(_from_data(scene, place, device, peer), "") if place and peer and peer.is_tensor else ""
     # The CPU has a name of its own.
     holders = _holders(scene, place, device, peer) if place and is_gpu(device) and not from_data else ()
-    holder = from_data or min(holders, default=(0, ""), key=lambda found: found[0])[1]
-    fallback = _without_holder(scene, place, device)
+    rank, holder = min(holders, default=(0, from_data), key=lambda found: found[0])
+    holder, fallback = ("", holder) if rank == _ADVICE_ONLY else (holder, _without_holder(scene, place, device))
     if place and not holder and fallback == f'"{device}"' and device.startswith("cuda:"):
         fallback = next(_by_a_model(scene, place, device), fallback)
     return Wanted(device, holder, fallback, _literal(scene, place, device), bool(from_data))

@@ -5,19 +5,20 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import torch
 
-from ..python.frames import location_of, variables_of
+from ..python.frames import location_of, receiver_of, variables_of
 from ..python.objects import attributes_of, is_a, items_of
 from ..python.stacks import Location
 from ..pytorch.modules import members_by_name, submodules_of
 from ..pytorch.placement import Placement
 from ..pytorch.process import current_device
+from ..pytorch.references import Link
 from ..pytorch.tensors import UNTRACKED, Placed, is_module, is_tensor
 from ..source.tree import name_of, names_in, of_kind
-from ..source.values import is_bound, may_be_no_tensor
+from ..source.values import is_bound, is_chosen_by_callers, may_be_no_tensor
 from .scene import Scene
 
 
@@ -75,6 +76,12 @@ class Scope:
         between = range(self._place.line, later_line)
         is_same &= not any(at in between for name in names for at in self._source.bindings(name, later_line))
         return is_same and not may_be_no_tensor(self._source, node, self._place.line)
+
+    def always_has(self, name: str, route: Sequence[Link]) -> bool:
+        """Whether the variable has those attributes for every caller. Another's callback may have no weight."""
+        is_receiver = self.frame is not None and self.locals.get(name) is receiver_of(self.frame) is not None
+        holder = f".{route[0].key}" if is_receiver else name
+        return (is_receiver and len(route) == 1) or not is_chosen_by_callers(self._source, holder, self._place.line)
 
     def _unread_locals(self) -> Iterator[str]:
         """Numbers and the like, as in an index."""

@@ -75,11 +75,14 @@ class Source:
                 found += [(alias or top, full if alias else top, node) for alias, full, top in names]
         return found
 
+    @property
+    def is_script(self) -> bool:
+        return bool(vars(sys.modules["__main__"]).get("__file__") == self.file)
+
     def used_nodes(self, line: int) -> list[ast.AST]:
         """All nodes but those of a script's functions that nothing names, other than the one around `line`."""
-        is_script = vars(sys.modules["__main__"]).get("__file__") == self.file
         named, around = names_in([self.tree], ast.Load), self.enclosing(line)
-        functions = of_kind(ast.FunctionDef, self.tree.body) if is_script else []
+        functions = of_kind(ast.FunctionDef, self.tree.body) if self.is_script else []
         unused = [each for each in functions if not (each.name in named or each.decorator_list or each in around)]
         return [node for statement in self.tree.body if statement not in unused for node in ast.walk(statement)]
 
@@ -172,8 +175,10 @@ class Source:
         return any(node.lineno >= line and name_of(node, ast.Store) == name != "" for node in nodes)
 
     def names_a_gpu(self, line: int) -> bool:
-        """Whether the line's function or script has tied itself to "cuda" already."""
-        nodes = list(_own_nodes(self.scope_of("", line)))
+        """Whether the line's function or script has tied itself to "cuda" already, and not just on another branch."""
+        nodes, around = set(_own_nodes(self.scope_of("", line))), self.enclosing(line)
+        branches = [each for each in nodes if isinstance(each, (ast.If, ast.IfExp)) and each not in around]
+        nodes -= {node for each in branches for node in ast.walk(each)}
         is_named = any(called_name(node) == "cuda" or getattr(node, "value", None) == "cuda" for node in nodes)
         return is_named and "is_available" not in map(called_name, self.used_nodes(line))
 

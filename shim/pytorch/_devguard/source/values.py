@@ -15,6 +15,7 @@ _PLAIN_TYPES = {"float", "int", "bool", "Number", "ndarray", "str"}
 _TYPE_TESTS = {"isinstance", "is_tensor", "isscalar", "hasattr"}
 _ONLY_TENSORS_HAVE = {"device", "numel", "dim", "unsqueeze", "permute", "contiguous", "detach", "expand", "is_cuda"}
 _MOST_HAVE = {"shape", "dtype", "size", "view", "reshape", "sum", "mean", "max", "min", "float", "long", "to"}
+_TAKE_ONLY_TENSORS = {"index_select", "gather", "einsum", "matmul", "mm", "bmm"}
 _WRITE_RECEIVER = {"fill", "sort", "put", "resize", "itemset", "partition"}
 _WRITE_ARGUMENT = {"shuffle", "copyto", "put", "place", "putmask", "fill_diagonal", "at", "put_along_axis"}
 _MAX_STEPS = 4
@@ -53,22 +54,30 @@ def is_bound(source: Source, name: str, line: int) -> bool:
     return _parameter(source, name, line) is not None
 
 
+def _holds_for_a_tensor(test: ast.expr) -> bool:
+    """Whether a test of a variable's type, or for None, is true of a tensor and not of the other things."""
+    nodes = list(ast.walk(test))
+    is_for_others = any(called_name(each) in ("isinstance", "isscalar") for each in nodes)
+    is_for_others &= names_in([test]).isdisjoint(("Tensor", ".Tensor"))
+    return any(isinstance(each, (ast.Is, ast.Not)) for each in nodes) == is_for_others
+
+
 def _tests_on_the_way(source: Source, name: str, line: int) -> Iterator[ast.expr]:
     """Those of the variable whose other outcome does not get to the line with the value that it had."""
     for level in levels_around(source, line):
         owner = level.owner
         if isinstance(owner, ast.If) and name in names_in([owner.test]):
-            is_negative = any(isinstance(each, (ast.Is, ast.Not)) for each in ast.walk(owner.test))
-            yield from [owner.test] if (level.statement in owner.body) != is_negative else []
+            yield from [owner.test] if (level.statement in owner.body) == _holds_for_a_tensor(owner.test) else []
         for each in level.before:
             if isinstance(each, (ast.If, ast.Assert)) and name in names_in([each.test]):
-                is_dealt_with = isinstance(each, ast.Assert) or any(_surely_binds(inner, name) for inner in each.body)
-                yield from [each.test] if is_dealt_with else []
+                others = getattr(each, "orelse" if _holds_for_a_tensor(each.test) else "body", [])
+                if isinstance(each, ast.Assert) or any(_surely_binds(inner, name) for inner in others):
+                    yield each.test
 
 
-def _tests_type(tree: ast.AST, name: str) -> bool:
+def _type_tests(tree: ast.AST, name: str) -> list[ast.Call]:
     calls = [call for call in of_kind(ast.Call, ast.walk(tree)) if called_name(call) in _TYPE_TESTS]
-    return any(name in map(name_of, call.args[:1]) for call in calls)
+    return [call for call in calls if name in map(name_of, call.args[:1])]
 
 
 def _tests_for_none(tree: ast.AST, name: str) -> bool:
@@ -93,7 +102,7 @@ def _is_none(node: ast.AST) -> bool:
 
 def _may_hold_no_tensor(source: Source, name: str, line: int, steps: int) -> bool:
     tests = list(_tests_on_the_way(source, name, line))
-    if any(_tests_type(test, name) for test in tests):
+    if any(_type_tests(test, name) for test in tests):
         return False
     scope, earlier = source.scope_of(name, line), [s for level in levels_around(source, line) for s in level.before]
     last = max((each.lineno for each in earlier if _surely_binds(each, name)), default=0)
@@ -109,7 +118,9 @@ def _may_hold_no_tensor(source: Source, name: str, line: int, steps: int) -> boo
     may_be_none = "Optional" in types or any(map(_is_none, values)) or (not last and _tests_for_none(scope, name))
     if may_be_none and not any(_tests_for_none(test, name) for test in tests):
         return True
-    if types & _PLAIN_TYPES or (not last and _tests_type(scope, name)):
+    # Of what the function has made itself, hasattr mostly asks for a mark on a tensor.
+    doubts = [test for test in _type_tests(scope, name) if not last or called_name(test) != "hasattr"]
+    if types & _PLAIN_TYPES or any(test.lineno > last for test in doubts):
         return True
     return any(may_be_no_tensor(source, each, each.lineno, steps + 1) for each in values if not _is_none(each))
 
@@ -132,6 +143,28 @@ def may_be_no_tensor(source: Source, node: ast.expr, line: int, steps: int = 0) 
     return isinstance(node, ast.Constant) or called_name(node) in _GIVE_NUMBERS
 
 
+def must_be_tensor(source: Source, node: ast.expr) -> bool:
+    """Whether it is given to an operator that would refuse None or a number."""
+    call = source.parent_of(node)
+    return called_name(call) in _TAKE_ONLY_TENSORS and node in getattr(call, "args", ())
+
+
+def is_chosen_by_callers(source: Source, name: str, line: int) -> bool:
+    """Whether a variable or an attribute may be of another class for another caller. A script has no other."""
+    if name[0] != ".":
+        return not source.is_script and _parameter(source, name, line) is not None
+    values = [value for each in ast.walk(source.scope_of(name, line)) for value in _values_bound(each, name)]
+    return not source.is_script and not (values and all(isinstance(value, ast.Call) for value in values))
+
+
+def may_be_no_module(source: Source, name: str, line: int) -> bool:
+    """Whether it is a parameter that its function only calls, so that another caller may pass a plain function."""
+    given, _ = _parameter(source, name, line) or (None, None)
+    owners = [each.value for each in of_kind(ast.Attribute, ast.walk(source.scope_of("", line)))]
+    is_declared = given is not None and name_of(given.annotation).lstrip(".") == "Module"
+    return is_chosen_by_callers(source, name, line) and not is_declared and name not in map(name_of, owners)
+
+
 def always_reaches(source: Source, origin: int, use: int) -> bool:
     """Whether every path from one line of a function goes on to another. A loop is taken to run."""
     around_origin = source.enclosing(origin)
@@ -146,6 +179,12 @@ def always_reaches(source: Source, origin: int, use: int) -> bool:
         if not isinstance(level.owner, (ast.With, ast.For)):
             return False
     return False
+
+
+def models_of(call: ast.Call) -> list[ast.expr]:
+    """What a constructor takes its sizes or its type from."""
+    reads = [each for each in of_kind(ast.Attribute, ast.walk(call)) if each.attr in ("shape", "size", "dtype")]
+    return [each.value for each in reads if isinstance(each.value, ast.Name) and each.value.id != "self"]
 
 
 def likely_devices(source: Source, line: int) -> Iterator[str]:
