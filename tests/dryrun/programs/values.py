@@ -166,6 +166,58 @@ def check_fused_attention():
     same_as_cpu(grouped, inputs[0], leaf(2, 2, 5, 16), leaf(2, 2, 5, 16), dtype=torch.half, tolerance=0.05)
 
 
+def each_sequence(starts, query, key, value, sees):
+    """Attention over packed [tokens, heads, width]. `sees` takes how far a key is ahead of a query."""
+    outputs = []
+    for start, end in zip(starts, starts[1:]):
+        places = torch.arange(end - start)
+        parts = (whole[start:end].transpose(0, 1) for whole in (query, key, value))
+        mask = sees(places - places[:, None])
+        outputs.append(functional.scaled_dot_product_attention(*parts, mask, enable_gqa=True).transpose(0, 1))
+    return torch.cat(outputs)
+
+
+def check_packed_attention():
+    from torch.nn.attention.varlen import varlen_attn
+
+    starts = [0, 3, 8]
+
+    def attend(window, *inputs):
+        if not inputs[0].is_cuda:
+            before, after = (8 if reach < 0 else reach for reach in window)
+            return each_sequence(starts, *inputs, lambda ahead: (ahead >= -before) & (ahead <= after))
+        on_gpu = torch.tensor(starts, dtype=torch.int32, device=GPU)
+        return varlen_attn(*inputs, on_gpu, on_gpu, 5, 5, window_size=window, enable_gqa=True)
+
+    for window in [(-1, -1), (-1, 0), (1, 2)]:
+        same_as_cpu(attend, window, leaf(8, 4, 16), leaf(8, 2, 16), leaf(8, 2, 16), dtype=torch.half, tolerance=0.05)
+
+    def jagged(backend, *inputs):
+        if not inputs[0].is_cuda:
+            return each_sequence(starts, *inputs, lambda ahead: ahead <= 0)
+        offsets = torch.tensor(starts, device=GPU)
+        nested = (torch.nested.nested_tensor_from_jagged(each, offsets).transpose(1, 2) for each in inputs)
+        return attention(backend, is_causal=True)(*nested).transpose(1, 2).values()
+
+    for backend in (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION):
+        same_as_cpu(jagged, backend, *(leaf(8, 2, 16) for _ in range(3)), dtype=torch.half, tolerance=0.05)
+
+
+def check_attention_over_a_paged_cache():
+    from torch.nn.attention.varlen import varlen_attn_out
+
+    query, keys, values = torch.randn(2, 2, 16), torch.randn(3, 256, 2, 16), torch.randn(3, 256, 2, 16)
+    numbers = ([0, 1, 2], [300, 7], [[2, 0], [1, 1]])
+    starts, used, pages = (torch.tensor(each, dtype=torch.int32, device=GPU) for each in numbers)
+    inputs = [each.to(GPU).half() for each in (query, keys, values)]
+    out = torch.empty_like(inputs[0])
+    varlen_attn_out(out, *inputs, starts, starts, 1, 300, seqused_k=used, block_table=pages)
+    for row, (length, blocks) in enumerate(zip(*numbers[1:])):
+        key, value = (cache[blocks].flatten(0, 1)[:length].transpose(0, 1) for cache in (keys, values))
+        wanted = functional.scaled_dot_product_attention(query[row, :, None], key, value)[:, 0]
+        torch.testing.assert_close(out[row].float().cpu(), wanted, atol=0.01, rtol=0.01)
+
+
 def check_attention_dropout_is_the_same_in_backward():
     for backend in (SDPBackend.EFFICIENT_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION):
         x, value = (torch.randn(1, 2, 8, 16, device=GPU, dtype=torch.half, requires_grad=True) for _ in range(2))

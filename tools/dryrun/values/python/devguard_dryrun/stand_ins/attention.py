@@ -42,7 +42,7 @@ class Attention:
             )
         weights, kept = torch._safe_softmax(scores, -1), 1.0
         if self.dropout:
-            generator = torch.Generator().manual_seed(int(_seed_slot(seed)))
+            generator = torch.Generator().manual_seed(int(seed_slot(seed)))
             kept = keep_mask(weights, 1 - self.dropout, generator) * (
                 1 / (1 - self.dropout) if self.dropout < 1 else 0.0
             )
@@ -55,7 +55,7 @@ class Attention:
             )
         else:
             if self.dropout:
-                _seed_slot(host.to_host(seed)).random_(generator=generator)
+                seed_slot(host.to_host(seed)).random_(generator=generator)
             weights, kept, sums = self._weights(host.to_host(seed))
             output = (weights * kept) @ self.value
         if logsumexp is not None and logsumexp.numel():
@@ -82,7 +82,7 @@ class Attention:
         return for_query, self._for_each_key(for_key), self._for_each_key(for_value), for_scores
 
 
-def _seed_slot(seed: Tensor) -> Tensor:
+def seed_slot(seed: Tensor) -> Tensor:
     """Autograd carries this tensor from forward to backward, so that both drop the same weights."""
     return seed.view(-1).view(torch.int64)[0]
 

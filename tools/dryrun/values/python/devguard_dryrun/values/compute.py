@@ -20,6 +20,10 @@ LACKS_INTEGERS = re.compile(r"not implemented for '(Byte|Char|Short|Int|Long)'")
 NO_RESULT: Any = object()
 
 
+class NeedsItsCudaKernel(Exception):
+    """An operator's kernel for every device refused the CPU, as one does that only says "not implemented"."""
+
+
 class Call:
     def __init__(self, schema: Schema, values: list[Any], result: Any, sizes_are_final: bool) -> None:
         self.schema = schema
@@ -47,6 +51,8 @@ class Call:
             if self.result is NO_RESULT or isinstance(error, torch.OutOfMemoryError):
                 self._note_read(source)
                 raise
+            if source is None and self.schema.has_only_default_kernel and not self.salt:
+                raise NeedsItsCudaKernel from None
             if source is None and self._is_jobs_fault(error):
                 raise
             if source is None:

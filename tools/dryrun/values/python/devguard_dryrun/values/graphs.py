@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from typing import Any, Callable
+from typing import Any, Callable, Protocol
 
 import torch
 
@@ -12,10 +12,15 @@ from .. import host
 from . import scopes, shortcut, simulator, uncomputed
 from .compute import Call
 
-_calls: weakref.WeakKeyDictionary[Any, list[Call]] = weakref.WeakKeyDictionary()
+
+class Computation(Protocol):
+    def finish(self) -> Any: ...
+
+
+_calls: weakref.WeakKeyDictionary[Any, list[Computation]] = weakref.WeakKeyDictionary()
 
 # The calls of each capture in progress, innermost last.
-open_captures: list[list[Call]] = []
+open_captures: list[list[Computation]] = []
 
 
 def keep_for_replay(call: Call) -> None:

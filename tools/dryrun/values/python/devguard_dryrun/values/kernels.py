@@ -10,7 +10,7 @@ import torch
 
 from .. import host, log
 from . import graphs, scopes, shortcut, simulator, uncomputed
-from .compute import NO_RESULT, Call
+from .compute import NO_RESULT, Call, NeedsItsCudaKernel
 from .extensions import KnownValues
 from .schema import Schema
 
@@ -108,9 +108,10 @@ def _note_unfinished(schema: Schema) -> None:
 def kernel_for(name: str, real: Kernel, is_dense: bool) -> Kernel:
     is_always_computed = is_computed_in_rehearsals(name)
     known: Schema | None = None
+    is_left_alone = False
 
     def kernel(keyset: Any, *args: Any, **kwargs: Any) -> Any:
-        nonlocal known
+        nonlocal known, is_left_alone
         schema = known = known or Schema(name)
         state = _thread
         was_computing, outer = state.computing, simulator.activity()
@@ -125,6 +126,8 @@ def kernel_for(name: str, real: Kernel, is_dense: bool) -> Kernel:
                     numbers = scopes.NumbersAsTensors()
                     numbers.__enter__()
                     break
+            if is_left_alone:
+                return real(keyset, *args, **kwargs)
             if extension is not None:
                 values = schema.in_order(args, kwargs)
                 written = [values[at] for at in schema.written]
@@ -159,7 +162,15 @@ def kernel_for(name: str, real: Kernel, is_dense: bool) -> Kernel:
                 result = NO_RESULT
             if outcome & (simulator.DROPPED_WORK | simulator.READ_DEVICE):
                 is_unfinished = result is NO_RESULT and schema.is_extension
-                result = _finish(schema, values, result, outcome, earlier)
+                try:
+                    result = _finish(schema, values, result, outcome, earlier)
+                except NeedsItsCudaKernel:
+                    # Its PyTorch operators and Triton kernels are then computed one by one.
+                    is_left_alone, state.computing = True, was_computing
+                    with scopes.without_torch_function(), scopes.backends_only():
+                        for at, value in earlier.items():
+                            host.overwrite(values[at], value)
+                    result = real(keyset, *args, **kwargs)
                 if outcome & simulator.READ_DEVICE:
                     simulator.hold_back_downloads()
                 if is_unfinished:

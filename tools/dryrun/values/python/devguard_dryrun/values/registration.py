@@ -105,9 +105,10 @@ def _register(namespace: str, keys_by_operator: dict[str, list[str]]) -> None:
 
 
 def _watch_libraries(own_namespaces: set[str]) -> None:
-    """Computes the operators of other libraries that have a CPU kernel. They may be loaded at any time."""
+    """Computes the operators of other libraries that a CPU can run. They may be loaded at any time."""
     done: set[str] = set()
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    # A kernel for every device counts too.
+    has_kernel = torch._C._dispatch_has_computed_kernel_for_dispatch_key
 
     def register_new() -> None:
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("CUDA"):
@@ -126,8 +127,19 @@ def _watch_libraries(own_namespaces: set[str]) -> None:
             register_new()
         return operator
 
+    # A library written in Python may have looked its operator up before it gives it kernels.
+    implement = torch.library.Library.impl
+
+    @functools.wraps(implement)
+    def implement_and_register(library: Any, *args: Any, **kwargs: Any) -> Any:
+        result = implement(library, *args, **kwargs)
+        if library.ns not in own_namespaces:
+            register_new()
+        return result
+
     register_new()
     torch._ops._OpNamespace.__getattr__ = look_up_and_register
+    torch.library.Library.impl = implement_and_register
 
 
 def _extend(install_in: Callable[[Any], None], module: Any) -> None:

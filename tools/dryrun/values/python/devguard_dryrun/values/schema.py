@@ -36,6 +36,7 @@ class Schema:
         namespace, _, name = self.qualified_name.partition("::")
         self.overloads = getattr(getattr(torch.ops, namespace), name)
         self.is_extension = namespace != "aten"
+        self.has_only_default_kernel = self.is_extension and not _has_cpu_kernel(full_name)
         # What is known of an operator by its name holds only for PyTorch's own.
         self.name = self.qualified_name if self.is_extension else name
         self.operator = getattr(self.overloads, overload or "default")

@@ -3,61 +3,48 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import math
 import threading
+from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from .. import host, log
-from . import scopes, uncomputed
+from . import graphs, scopes, uncomputed
 from .kernels import is_busy, rehearsal
 
-# The interpreter takes about a millisecond for each.
-_MOST_PROGRAMS = 20_000
-
-# It works by patching triton.language, under which no other thread may compile.
+# The interpreter works by patching triton.language, under which no other thread may compile.
 _lock = threading.RLock()
 
 
-def _interpret(kernel: Any, args: Any, grid: Any, kwargs: Any) -> None:
-    interpreter = importlib.import_module("triton.runtime.interpreter")
-    jit_function = importlib.import_module("triton.runtime.jit").JITFunction
-    scopes: list[Any] = []
+@dataclass
+class Launch:
+    kernel: Any
+    args: list[Any]
+    grid: Any
+    kwargs: dict[str, Any]
 
-    def call_inside_kernel(function: Any, *args: Any, **kwargs: Any) -> Any:
-        if not any(function.fn.__globals__ is patched for patched, _ in scopes):
-            scopes.append((function.fn.__globals__, interpreter._patch_lang(function.fn)))
-        return interpreter.InterpretedFunction(function.fn).rewrite()(*args, **kwargs)
+    def finish(self) -> None:
+        tensors = list(host.tensors_in([*self.args, *self.kwargs.values()]))
+        source = uncomputed.source_of(tensors)
+        try:
+            if source is None:
+                from . import triton_interpreter
 
-    def limited(arguments: Any) -> Any:
-        sizes = tuple(grid(arguments) if callable(grid) else grid)
-        if math.prod(sizes) > _MOST_PROGRAMS:
-            raise RuntimeError(f"its grid has more than {_MOST_PROGRAMS:,} programs")
-        return sizes
+                with _lock, scopes.without_torch_function(), scopes.backends_only(), scopes.without_profiler():
+                    triton_interpreter.run(self.kernel, self.args, self.grid, self.kwargs)
+        except Exception as error:
+            source, reason = self.kernel.fn.__name__, f"{type(error).__name__}: {error}".partition("\n")[0]
+            log.record("uncomputed", source)
+            log.record("notice", f"Triton's interpreter could not compute {source}: {reason}")
+        if source is not None:
+            uncomputed.mark(tensors, source)
 
-    refusal, jit_function.__call__ = jit_function.__call__, call_inside_kernel
-    outer = interpreter._patch_lang(kernel.fn)
-    try:
-        interpreter.InterpretedFunction(kernel.fn).run(*args, grid=limited, warmup=False, **kwargs)
-    finally:
-        jit_function.__call__ = refusal
-        for scope in [*(scope for _, scope in reversed(scopes)), outer]:
-            scope.restore()
-
-
-def _compute(kernel: Any, args: Any, grid: Any, kwargs: Any) -> None:
-    tensors = list(host.tensors_in([*args, *kwargs.values()]))
-    source = uncomputed.source_of(tensors)
-    try:
-        if source is None:
-            with scopes.without_torch_function(), scopes.without_profiler():
-                _interpret(kernel, args, grid, kwargs)
-    except Exception as error:
-        source = kernel.fn.__name__
-        log.record("uncomputed", source)
-        log.record("notice", f"Triton's interpreter could not compute {source}: {str(error).partition(chr(10))[0]}")
-    if source is not None:
-        uncomputed.mark(tensors, source)
+    def keep_for_replay(self) -> None:
+        with scopes.without_torch_function(), scopes.backends_only():
+            self.args = [host.to_host(value) for value in self.args]
+            self.kwargs = {name: host.to_host(value) for name, value in self.kwargs.items()}
+        graphs.open_captures[-1].append(self)
 
 
 def install(runtime: Any) -> None:
@@ -70,7 +57,11 @@ def install(runtime: Any) -> None:
                 return launch(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             with rehearsal():
                 compiled = launch(kernel, *args, grid=grid, warmup=warmup, **kwargs)
-            _compute(kernel, args, grid, kwargs)
+            computation = Launch(kernel, list(args), grid, kwargs)
+            if graphs.open_captures and torch.cuda.is_current_stream_capturing():
+                computation.keep_for_replay()
+            else:
+                computation.finish()
             return compiled
 
     # Tuning launches a kernel hundreds of times, and uses none of the results.
