@@ -30,6 +30,8 @@ Ints run_ranks(const std::vector<std::string>& visible_devices, const std::funct
     children.push_back(fork());
     if (children.back() != 0) continue;
     alarm(kHangLimitSeconds);
+    // Each call then gives its operation's result, however late a peer is.
+    setenv("DEVGUARD_SIM_PATIENCE_MS", "1000000", 1);
     setenv("CUDA_VISIBLE_DEVICES", visible_devices[rank].c_str(), 1);
     if (!host_ids.empty()) setenv("NCCL_HOSTID", host_ids[rank].c_str(), 1);
     use_device(0);

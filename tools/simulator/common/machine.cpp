@@ -77,7 +77,24 @@ uint64_t number_from_environment(const char* variable, uint64_t fallback) {
 std::array<unsigned char, 16> gpu_uuid(int index) {
   // The index comes first as well as last, so that a short prefix selects one GPU.
   const auto mark = static_cast<unsigned char>(index);
-  return {mark, 0xde, 0x76, 0x5d, 0x51, 0x3a, 0x40, 0x00, 0x80, 0x00, 0x00, 0x00, 0x00, 0x00, 0x00, mark};
+  const uint64_t node = number_from_environment("DEVGUARD_SIM_NODE", 0);
+  const auto byte = [](uint64_t bits) { return static_cast<unsigned char>(bits); };
+  return {mark,
+          0xde,
+          byte(0x76 ^ (node >> 8)),
+          byte(0x5d ^ node),
+          0x51,
+          0x3a,
+          0x40,
+          0x00,
+          0x80,
+          0x00,
+          0x00,
+          0x00,
+          0x00,
+          0x00,
+          0x00,
+          mark};
 }
 
 std::string gpu_uuid_text(int index) {

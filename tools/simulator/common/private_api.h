@@ -36,6 +36,27 @@ void devguard_sim_hold_back_downloads();
 // operation.
 CUresult devguard_sim_start_collective(CUstream stream, const void* communicator);
 
+struct DevguardSimOperation {
+  CUstream stream;
+  const void* communicator;
+  int device;
+};
+
+// For NCCL's stand-in: work that may go on after its call has returned, named by a ticket. Its turn comes when the
+// earlier work of its streams and communicators has been closed. A wait of -1 milliseconds has no limit, and those that
+// return a number give 0 if the time ran out. A null communicator stands for all.
+uint64_t devguard_sim_open_work(const DevguardSimOperation* operations, size_t count);
+int devguard_sim_await_turn(uint64_t ticket, int milliseconds);
+void devguard_sim_close_work(uint64_t ticket);
+int devguard_sim_await_work(uint64_t ticket, int milliseconds);
+void devguard_sim_await_communicator(const void* communicator, int milliseconds);
+
+// For NCCL's stand-in: whether so many bytes are better not moved, because no values are computed.
+int devguard_sim_spares(size_t bytes);
+
+// For NCCL's stand-in: `name` has left device memory without its values.
+void devguard_sim_leave_uncomputed(const char* name);
+
 // Pops one kernel or library call that ran outside a rehearsal, with the device addresses in its arguments. Returns
 // how many it stored, or -1 if there is none. They are queued from the first call of devguard_sim_rehearse on.
 int devguard_sim_take_uncomputed(char* name, size_t name_size, uint64_t* addresses, int max_addresses);

@@ -30,10 +30,12 @@ devguard_error_names(driver_errors.inc "(CUDA_SUCCESS|CUDA_ERROR_[A-Z_0-9]+)" cu
 devguard_stand_in(simulator_driver SONAME libcuda.so.1 EXPORTS "cu*" devguard_sim_primary_context devguard_sim_rehearse
     devguard_sim_rehearsal devguard_sim_reveal_pages devguard_sim_hold_back_downloads devguard_sim_start_collective
     devguard_sim_take_uncomputed devguard_sim_submit_uncomputed devguard_sim_returned_uncomputed
+    devguard_sim_open_work devguard_sim_close_work "devguard_sim_await_*" devguard_sim_spares
+    devguard_sim_leave_uncomputed
   SOURCES
     base/contexts.cpp base/host_memory.cpp base/system.cpp
     memory/address_space.cpp memory/allocations.cpp memory/hidden_pages.cpp
-    streams/capture.cpp streams/graphs.cpp streams/late.cpp streams/streams.cpp
+    streams/background.cpp streams/capture.cpp streams/graphs.cpp streams/late.cpp streams/streams.cpp
     context.cpp copy.cpp device.cpp entry_points.cpp event.cpp fill.cpp function.cpp graph.cpp graph_exec.cpp
     green_context.cpp ipc.cpp launch.cpp link.cpp memory.cpp module.cpp pointer_queries.cpp pool.cpp stream.cpp
     values.cpp virtual_memory.cpp unmodelled.c

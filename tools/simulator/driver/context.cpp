@@ -173,6 +173,7 @@ CUresult cuCtxSynchronize_v2(CUcontext handle) {
   return api([&] {
     const Context& context = usable(&named_or_current(handle));
     forbid_while_capturing(context);
+    await(background_on(context.device));
     wait_for(context);
     report_fault();
   });

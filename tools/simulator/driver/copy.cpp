@@ -35,18 +35,6 @@ struct Side {
   }
 };
 
-// With no values, a model's weights are never read, and would only fill the host's memory. Small jobs keep theirs.
-bool is_spared(size_t bytes) {
-  constexpr size_t kLeastBytes = 256 << 10, kFaithfulBytes = 256 << 20;
-  static const bool has_no_values =
-      runs_python() &&
-      std::string_view(std::getenv("DEVGUARD_VALUES") != nullptr ? std::getenv("DEVGUARD_VALUES") : "") == "none";
-  static std::atomic<size_t> copied{0};
-  if (!has_no_values || bytes < kLeastBytes || copied.fetch_add(bytes) + bytes <= kFaithfulBytes) return false;
-  leave_uncomputed(computation_named("large copies"), {});
-  return true;
-}
-
 struct Copy {
   Side to;
   Side from;

@@ -48,6 +48,7 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream, unsigned flags)
     const Stream* capturing = capturing_stream(stream);
     if (capturing == nullptr) {
       const RunningWork running(stream);
+      event.behind = background_before(stream);
       return stamp(event);
     }
     if ((flags & CU_EVENT_RECORD_EXTERNAL) == 0) {
@@ -78,11 +79,15 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags) {
     if (any_capture_open()) wait_in_capture(stream, event);
     const RunningWork running(stream);
     run_behind(event.progress);
+    put_behind(stream, event.behind);
   });
 }
 PER_THREAD(cuStreamWaitEvent, ptsz);
 
 CUresult cuEventSynchronize(CUevent event) {
+  Tickets behind;
+  if (any_background_work()) locked_api([&] { behind = events.get(event).behind; });
+  await(behind);
   return locked_api([&] {
     wait_for(uncaptured_event(event).progress);
     report_fault();
@@ -95,6 +100,7 @@ CUresult cuEventQuery(CUevent handle) {
   return locked_api([&] {
     GpuEvent& event = uncaptured_event(handle);
     forbid_unsafe_call();
+    require_ended(event.behind);
     require_ended(event.progress);
     report_fault();
   });
@@ -108,6 +114,7 @@ CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start_handle, CUeven
     require(start.context == end.context && start.recorded_ms >= 0 && end.recorded_ms >= 0 &&
                 ((start.flags | end.flags) & CU_EVENT_DISABLE_TIMING) == 0,
             CUDA_ERROR_INVALID_HANDLE);
+    require_ended(end.behind);
     require_ended(end.progress);
     require_ended(start.progress);
     deref(milliseconds) = static_cast<float>(end.recorded_ms - start.recorded_ms);

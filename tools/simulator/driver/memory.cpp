@@ -6,6 +6,12 @@
 namespace devguard::sim {
 namespace {
 
+Tickets background_using(CUdeviceptr address) {
+  const Locked lock;
+  const Allocation* memory = allocation_at(address);
+  return memory != nullptr ? background_on(memory->device) : Tickets();
+}
+
 CUresult allocate_in_context(MemoryKind kind, size_t size, CUdeviceptr* address, unsigned flags = 0) {
   return locked_api([&] {
     Context& context = *current_context().home;
@@ -62,6 +68,7 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned flags) {
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
+  if (any_background_work()) await(background_using(address));
   return locked_api([&] {
     // Freeing nothing is the customary way to start a context.
     if (address == 0) return static_cast<void>(current_context());

@@ -187,6 +187,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t size, CUmemoryPool
 PER_THREAD(cuMemAllocFromPoolAsync, ptsz);
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  if (any_background_work()) api([&] { await(background_before(stream)); });
   return locked_api([&] {
     stream_context(stream);
     if (address == 0) return;

@@ -16,10 +16,11 @@ void destroy(Stream& stream) {
   streams.destroy(stream);
 }
 
-CUresult finish_stream(CUstream handle, void (*finish)(CUstream)) {
+CUresult finish_stream(CUstream handle, void (*finish_background)(const Tickets&), void (*finish)(CUstream)) {
   return api([&] {
     stream_context(handle);
     forbid_while_capturing(handle);
+    finish_background(background_before(handle));
     finish(handle);
     report_fault();
   });
@@ -99,10 +100,10 @@ CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {
 }
 PER_THREAD(cuStreamGetDevice, ptsz);
 
-CUresult cuStreamQuery(CUstream stream) { return finish_stream(stream, require_ended); }
+CUresult cuStreamQuery(CUstream stream) { return finish_stream(stream, require_ended, require_ended); }
 PER_THREAD(cuStreamQuery, ptsz);
 
-CUresult cuStreamSynchronize(CUstream stream) { return finish_stream(stream, wait_for); }
+CUresult cuStreamSynchronize(CUstream stream) { return finish_stream(stream, await, wait_for); }
 PER_THREAD(cuStreamSynchronize, ptsz);
 
 CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
@@ -110,6 +111,7 @@ CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void* d
     require(callback != nullptr && flags == 0);
     stream_context(stream);
     forbid_while_capturing(stream);
+    await(background_before(stream));
     const RunningWork running(stream);
     land_earlier_writes();
     callback(stream, CUDA_SUCCESS, data);

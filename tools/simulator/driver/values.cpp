@@ -74,6 +74,17 @@ bool read_back_is_rehearsed() {
          (thread_activity & (kDevguardSimReadsValues | kDevguardSimDroppedWork)) != kDevguardSimReadsValues;
 }
 
+bool is_spared(size_t bytes) {
+  constexpr size_t kLeastBytes = 256 << 10, kFaithfulBytes = 256 << 20;
+  static const bool has_no_values =
+      runs_python() &&
+      std::string_view(std::getenv("DEVGUARD_VALUES") != nullptr ? std::getenv("DEVGUARD_VALUES") : "") == "none";
+  static std::atomic<size_t> copied{0};
+  if (!has_no_values || bytes < kLeastBytes || copied.fetch_add(bytes) + bytes <= kFaithfulBytes) return false;
+  leave_uncomputed(computation_named("large copies"), {});
+  return true;
+}
+
 void leave_uncomputed(Computation& computation, std::span<const CUdeviceptr> words) {
   if (drop_if_rehearsing()) return;
   if (!computation.logged.load(std::memory_order_relaxed)) {
@@ -132,6 +143,10 @@ CUresult devguard_sim_submit_uncomputed(CUstream stream, const char* name, const
            [computation = &computation_named(name), words] { leave_uncomputed(*computation, words); });
   });
 }
+
+int devguard_sim_spares(size_t bytes) { return is_spared(bytes) ? 1 : 0; }
+
+void devguard_sim_leave_uncomputed(const char* name) { leave_uncomputed(computation_named(name), {}); }
 
 void devguard_sim_returned_uncomputed(CUstream stream, const char* name) {
   if (is_late) api([&] { wait_for(stream); });

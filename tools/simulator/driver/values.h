@@ -27,6 +27,9 @@ void note_read();
 // Call for a copy from a device to the host. True if the host must get zeros.
 bool read_back_is_rehearsed();
 
+// With no values, a model's weights are never read, and would only fill the host's memory. Small jobs keep theirs.
+bool is_spared(size_t bytes);
+
 // A computation has run. `words` are the arguments through which it may have written.
 void leave_uncomputed(Computation& computation, std::span<const CUdeviceptr> words);
 

@@ -57,10 +57,12 @@ library_version(cudnn 8.9.7 11080)
 library_version(cudnn 9.90.0 13020)
 
 library_code(nccl HEADERS nccl.h nccl_device/host.h UNMODELLED 3
-  SOURCES nccl/communicator.cpp nccl/group.cpp nccl/local_socket.cpp nccl/nccl_communicators.cpp
-          nccl/nccl_operations.cpp nccl/operation.cpp nccl/post_office.cpp nccl/reduction.cpp)
+  SOURCES nccl/background.cpp nccl/communicator.cpp nccl/group.cpp nccl/imagined.cpp nccl/local_socket.cpp
+          nccl/nccl_communicators.cpp nccl/nccl_operations.cpp nccl/operation.cpp nccl/post_office.cpp
+          nccl/reduction.cpp)
 set_source_files_properties(nccl/reduction.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fwrapv")
 library_version(nccl 2.0.0 13020 UNVERSIONED_SYMBOLS)
+target_link_libraries(simulator_nccl2 PRIVATE simulator_machine)
 
 library_code(cufft HEADERS cufft.h cufftXt.h UNMODELLED 16 SOURCES math/cufft.cpp)
 library_version(cufft 10.9.0 11080)

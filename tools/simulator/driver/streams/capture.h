@@ -1,6 +1,7 @@
 // Stream capture: diverting work into a graph, and the calls that ruin a capture.
 #pragma once
 
+#include "tools/simulator/driver/streams/background.h"
 #include "tools/simulator/driver/streams/graphs.h"
 #include "tools/simulator/driver/streams/late.h"
 
@@ -21,6 +22,8 @@ template <typename Body>
 void submit(CUstream stream, CUgraphNodeType type, const Body& work) {
   stream_context(stream);
   if (any_capture_open() && try_to_capture(stream, type, work)) return;
+  if (any_background_work()) [[unlikely]]
+    await(background_before(stream));
   const RunningWork running(stream);
   // The work may be a function of the program's.
   const PerThreadScope scope(false);

@@ -52,14 +52,11 @@ void land(const Progress& progress) {
   });
 }
 
-// The legacy stream waits for the blocking streams of its context, and they wait for it.
 Stream& entered(CUstream handle) {
   Stream& own = stream_of(handle);
-  const auto is_blocking = [](const Stream& stream) { return (stream.flags & CU_STREAM_NON_BLOCKING) == 0; };
-  if (!is_blocking(own)) return own;
+  if ((own.flags & CU_STREAM_NON_BLOCKING) != 0) return own;
   streams.for_each([&](const Stream& other) {
-    if (other.context == own.context && is_blocking(other) && own.legacy != other.legacy)
-      own.progress.join(other.progress);
+    if (own.joins_implicitly(other)) own.progress.join(other.progress);
   });
   return own;
 }

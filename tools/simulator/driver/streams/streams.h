@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "tools/simulator/driver/base/contexts.h"
@@ -19,6 +20,9 @@ struct Progress {
 
   void join(const Progress& other);
 };
+
+// Names of work that goes on in the background. See background.h.
+using Tickets = std::set<uint64_t>;
 
 struct Capture;
 
@@ -36,6 +40,12 @@ struct Stream {
   unsigned long long id = next_id();
   CapturePoint point{};
   Progress progress{};
+  Tickets behind{};
+
+  // The legacy stream waits for the blocking streams of its context, and they wait for it.
+  bool joins_implicitly(const Stream& other) const {
+    return other.context == context && legacy != other.legacy && ((flags | other.flags) & CU_STREAM_NON_BLOCKING) == 0;
+  }
 };
 
 struct GpuEvent {
@@ -44,6 +54,7 @@ struct GpuEvent {
   double recorded_ms = -1;  // Negative until it is recorded.
   CapturePoint point{};
   Progress progress{};
+  Tickets behind{};
 };
 
 inline constinit HandleTable<Stream, CUstream> streams;

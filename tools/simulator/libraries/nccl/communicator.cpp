@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tools/simulator/common/driver_api.h"
+#include "tools/simulator/libraries/nccl/background.h"
 
 namespace devguard::sim::nccl {
 namespace {
@@ -61,6 +62,11 @@ void collect_members(uint64_t channel) {
   if (consistent) return;
   // Nobody knows how many more will come, and none of them should wait.
   for (;;) send_roster(next_announcement(channel), {});
+}
+
+bool match(uint64_t one, uint64_t other) {
+  const bool has_plain_bytes = (one & kTypeBits) == 0 || (other & kTypeBits) == 0;
+  return has_plain_bytes ? (one | kTypeBits) == (other | kTypeBits) : one == other;
 }
 
 bool ranks_may_share_a_gpu() {
@@ -181,15 +187,20 @@ ncclResult_t ncclComm::poll() {
 ncclResult_t ncclComm::send(int peer, Lane lane, uint64_t signature, const void* bytes, size_t size) {
   if (left_) return failure_;
   if (nccl::send(members[peer].process, {channel, rank, peer, lane}, signature, bytes, size)) return ncclSuccess;
-  return leave(ncclRemoteError, "Rank " + std::to_string(peer) + " has exited, or the buffer for it is not readable");
+  return give_up_on(peer, ncclRemoteError, "has exited, or the buffer for it is not readable");
+}
+
+ncclResult_t ncclComm::give_up_on(int peer, ncclResult_t reason, const std::string& what_it_did) {
+  nccl::hang_as_a_gpu_would(members[peer].process, left_);
+  return leave(reason, "Rank " + std::to_string(peer) + ' ' + what_it_did);
 }
 
 ncclResult_t ncclComm::receive(int peer, Lane lane, uint64_t signature, Message& message) {
   auto received = nccl::receive(members[peer].process, {channel, peer, rank, lane}, left_);
-  if (!received) return leave(ncclRemoteError, "Rank " + std::to_string(peer) + " has exited or left the communicator");
-  if (received->signature != signature) {
-    return leave(ncclInvalidUsage, "Rank " + std::to_string(peer) + " called another operation than rank " +
-                                       std::to_string(rank) + ", or with another size or root");
+  if (!received) return give_up_on(peer, ncclRemoteError, "has exited or left the communicator");
+  if (!nccl::match(received->signature, signature)) {
+    return give_up_on(peer, ncclInvalidUsage,
+                      "called another operation than rank " + std::to_string(rank) + ", or with other arguments");
   }
   message = std::move(*received);
   return ncclSuccess;
@@ -201,7 +212,7 @@ ncclResult_t ncclComm::leave(ncclResult_t reason, const std::string& explanation
   if (!explanation.empty()) nccl::fail(reason, explanation);
   left_ = true;
   nccl::close_mailbox(channel, rank);
-  for (int peer = 0; joined && peer < ranks; ++peer) {
+  for (int peer = 0; joined && peer < std::ssize(members); ++peer) {
     if (peer != rank) nccl::send(members[peer].process, {channel, rank, peer, Lane::kFarewell}, 0, nullptr, 0);
   }
   return reason;

@@ -30,6 +30,9 @@ struct Invitation {
   ProcessId host;
 };
 
+// A signature's lowest byte stands for the type. Data that is only moved may pass for bytes, which 0 stands for.
+constexpr uint64_t kTypeBits = 0xff;
+
 // The scalar of ncclRedOpCreatePreMulSum.
 struct Premultiplier {
   ncclDataType_t type;
@@ -81,6 +84,11 @@ struct ncclComm {
   std::vector<Member> members;
   std::atomic<bool> joined = false;
   std::atomic<bool> destroyed = false;
+  bool is_imagined = false;  // See imagined.h. It has no members.
+  bool has_unknown_size = false;
+  // Whether a call returned before its operation had ended, and how many had first waited in vain.
+  std::atomic<bool> has_late_call = false;
+  std::atomic<int> late_calls = 0;
   // How many communicators were split from this one.
   uint64_t splits = 0;
   // How often it was shrunk to each set of ranks.
@@ -90,6 +98,7 @@ struct ncclComm {
  private:
   devguard::sim::nccl::Label roster_label() const;
   ncclResult_t check_distinct_gpus();
+  ncclResult_t give_up_on(int peer, ncclResult_t reason, const std::string& what_it_did);
 
   devguard::sim::nccl::ProcessId host_ = devguard::sim::nccl::kAnyProcess;
   const uint64_t reply_channel_ = devguard::sim::nccl::random_id();

@@ -1,8 +1,10 @@
 #include "tools/simulator/libraries/nccl/group.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "tools/simulator/common/driver_api.h"
+#include "tools/simulator/libraries/nccl/background.h"
 #include "tools/simulator/libraries/support/handle.h"
 
 namespace devguard::sim::nccl {
@@ -31,13 +33,20 @@ ncclResult_t run_now(const Calls& calls) {
   return first_failure;
 }
 
+ncclResult_t drain_and_run(const Calls& calls) {
+  for (const Call& call : calls) {
+    if (call.communicator != nullptr) drain(call.communicator);
+  }
+  return run_now(calls);
+}
+
 // The calls become one node, because they may depend on each other. It lives as long as the process.
 ncclResult_t capture(Calls calls) {
   for (size_t index = 1; index < calls.size(); ++index) {
     if (calls[index].stream != calls[0].stream) add_empty_node(calls[index].stream);
   }
   const auto* kept = new Calls(std::move(calls));
-  const auto replay = [](void* argument) { run_now(*static_cast<const Calls*>(argument)); };
+  const auto replay = [](void* argument) { drain_and_run(*static_cast<const Calls*>(argument)); };
   if (DRIVER(cuLaunchHostFunc)(kept->front().stream, replay, const_cast<Calls*>(kept)) == CUDA_SUCCESS) {
     return ncclSuccess;
   }
@@ -52,7 +61,9 @@ ncclResult_t run(Calls calls) {
   for (const Call& call : immediate) {
     if (call.communicator != nullptr) DRIVER(devguard_sim_start_collective)(call.stream, call.communicator);
   }
-  const ncclResult_t result = run_now(immediate);
+  const bool are_operations = !immediate.empty() && std::ranges::all_of(immediate, &Call::communicator);
+  const ncclResult_t result = are_operations ? run_in_background(immediate, [immediate] { return run_now(immediate); })
+                                             : drain_and_run(immediate);
   return result != ncclSuccess || captured.empty() ? result : capture(std::move(captured));
 }
 

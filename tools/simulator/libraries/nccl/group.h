@@ -15,10 +15,10 @@ struct Call {
   std::function<ncclResult_t(Stage)> run;
   // If this is being captured, the call runs when the graph is launched.
   CUstream stream = nullptr;
-  const ncclComm* communicator = nullptr;  // Only of an operation.
+  ncclComm* communicator = nullptr;  // Only of an operation.
 };
 
-// Runs the call to its end, or keeps it for the end of the thread's open group.
+// Runs the call, or keeps it for the end of the thread's open group.
 ncclResult_t submit(Call call);
 
 // Fails a call before it is submitted, and with it the open group.

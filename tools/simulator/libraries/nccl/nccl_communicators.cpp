@@ -3,7 +3,8 @@
 #include <numeric>
 
 #include "tools/simulator/common/driver_api.h"
-#include "tools/simulator/libraries/nccl/group.h"
+#include "tools/simulator/libraries/nccl/background.h"
+#include "tools/simulator/libraries/nccl/imagined.h"
 #include "tools/simulator/libraries/support/handle.h"
 
 using namespace devguard::sim;
@@ -34,7 +35,11 @@ ncclComm* make_child(const ncclComm& parent, uint64_t channel, const std::vector
   const auto position = std::find(ranks.begin(), ranks.end(), parent.rank) - ranks.begin();
   auto* child =
       new ncclComm(channel, static_cast<int>(position), static_cast<int>(ranks.size()), parent.device, blocking);
-  for (const int rank : ranks) child->members.push_back(parent.members[rank]);
+  child->is_imagined = parent.is_imagined;
+  child->has_unknown_size = parent.has_unknown_size;
+  for (const int rank : ranks) {
+    if (!parent.is_imagined) child->members.push_back(parent.members[rank]);
+  }
   child->joined = true;
   return child;
 }
@@ -58,6 +63,12 @@ struct Split {
 
   ncclResult_t operator()(Stage stage) const {
     if (stage == Stage::kCollect) return ncclSuccess;
+    if (stage == Stage::kSend) drain(parent);
+    if (parent->is_imagined) {
+      if (stage == Stage::kReceive && ours.color != NCCL_SPLIT_NOCOLOR)
+        parent->hand_over(imagine_split(*parent, ours.key, blocking), child);
+      return ncclSuccess;
+    }
     ncclResult_t result = parent->await_members();
     std::vector<std::pair<int, int>> keys_and_ranks;
     for (int peer = 0; peer < parent->ranks && result == ncclSuccess; ++peer) {
@@ -138,6 +149,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id
   if (!start_cuda(&device)) {
     return reject(ncclUnhandledCudaError, "CUDA could not be initialized");
   }
+  if (imagines_other_ranks()) {
+    *comm = imagine_communicator(rank, ranks, device, is_blocking(config, true));
+    return ncclSuccess;
+  }
   return join(comm, invitation, rank, ranks, device, is_blocking(config, true));
 }
 
@@ -208,19 +223,27 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
-// Every operation has finished by the time its call returns.
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
-  return comm == nullptr || is_usable(comm) ? ncclSuccess : reject_communicator();
+  if (comm == nullptr) return ncclSuccess;
+  if (!is_usable(comm)) return reject_communicator();
+  drain(comm);
+  return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   if (comm->destroyed.exchange(true)) return reject_communicator();
+  drain_briefly(comm);
   comm->leave(ncclInvalidUsage, "");
+  // The program may free the buffers next, so an operation that has just been woken must have let go of them.
+  drain_briefly(comm);
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t comm) { return ncclCommAbort(comm); }
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  const ncclResult_t result = ncclCommFinalize(comm);
+  return result == ncclSuccess ? ncclCommAbort(comm) : result;
+}
 
 ncclResult_t ncclCommCount(ncclComm_t comm, int* count) { return answer(comm, count, &ncclComm::ranks); }
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) { return answer(comm, device, &ncclComm::device); }
@@ -235,6 +258,24 @@ ncclResult_t ncclCommRegister(ncclComm_t comm, void* buffer, size_t, void** hand
 
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void*) {
   return is_usable(comm) ? ncclSuccess : reject_communicator();
+}
+
+// So does a window, whose handle here is its buffer's address. Ranks do not wait for each other.
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* buffer, size_t size, ncclWindow_t* window, int) {
+  if (!is_usable(comm) || window == nullptr) return reject_communicator();
+  if (buffer == nullptr || size == 0) return reject(ncclInvalidArgument, "A window needs a buffer and a size");
+  *window = static_cast<ncclWindow_t>(buffer);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t) {
+  return is_usable(comm) ? ncclSuccess : reject_communicator();
+}
+
+ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t window, void** buffer) {
+  if (!is_usable(comm) || buffer == nullptr) return reject_communicator();
+  *buffer = window;
+  return ncclSuccess;
 }
 
 ncclResult_t ncclMemAlloc(void** pointer, size_t size) {

@@ -63,6 +63,9 @@ ncclResult_t start(const std::string& name, Operation operation, CUstream stream
   if (config != nullptr && config->size >= sizeof *config && config->launchCompletionEvent != nullptr) {
     DRIVER(cuEventRecord)(config->launchCompletionEvent, stream);
   }
+  const size_t blocks =
+      operation.pattern.sent == Part::kBlock || operation.pattern.received == Part::kBlock ? comm.ranks : 1;
+  operation.is_spared = DRIVER(devguard_sim_spares)(operation.count * element_size(operation.type) * blocks) != 0;
   return submit({operation, stream, &comm});
 }
 

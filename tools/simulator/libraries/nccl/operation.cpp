@@ -2,10 +2,15 @@
 
 #include <algorithm>
 
+#include "tools/simulator/common/driver_api.h"
+#include "tools/simulator/libraries/nccl/imagined.h"
 #include "tools/simulator/libraries/nccl/reduction.h"
 
 namespace devguard::sim::nccl {
 namespace {
+
+// The default of NCCL_BUFFSIZE. A send that is larger cannot end before its receive has begun.
+constexpr size_t kBufferedBytes = 4 << 20;
 
 struct ByteRange {
   size_t offset;
@@ -27,17 +32,25 @@ bool is_point_to_point(const Pattern& pattern) {
 
 Lane first_lane(const Pattern& pattern) { return is_point_to_point(pattern) ? Lane::kPointToPoint : Lane::kCollective; }
 
-// Equal for ranks whose calls match. Data that is only moved may be typed differently at each end.
+bool needs_receipt(const Operation& operation) {
+  return is_point_to_point(operation.pattern) && operation.count * element_size(operation.type) > kBufferedBytes;
+}
+
+// Alike for ranks whose calls match.
 uint64_t signature_of(const Operation& operation) {
   const Pattern& pattern = operation.pattern;
   uint64_t signature = operation.count * element_size(operation.type);
-  if (is_point_to_point(pattern)) return signature;
-  for (const int field : {static_cast<int>(pattern.receivers), static_cast<int>(pattern.sent),
-                          pattern.reduces ? operation.type + 1 : 0, operation.root}) {
-    signature = signature * 31 + field;
+  if (!is_point_to_point(pattern)) {
+    for (const int field : {static_cast<int>(pattern.receivers), static_cast<int>(pattern.sent),
+                            pattern.reduces ? operation.reduction + 1 : 0, operation.root}) {
+      signature = signature * 1031 + field;
+    }
   }
-  return signature;
+  const bool is_plain_bytes = !pattern.reduces && (operation.type == ncclInt8 || operation.type == ncclUint8);
+  return signature * (kTypeBits + 1) + (is_plain_bytes ? 0 : operation.type + 1);
 }
+
+void note_spared_message() { DRIVER(devguard_sim_leave_uncomputed)("large copies"); }
 
 std::byte* output_at(const Operation& operation, ByteRange range) {
   return static_cast<std::byte*>(operation.output) + range.offset;
@@ -47,7 +60,7 @@ ncclResult_t send_input(const Operation& operation) {
   std::vector<std::byte> scaled;
   for (int peer = 0; peer < operation.comm->ranks; ++peer) {
     if (!operation.involves(operation.pattern.receivers, peer)) continue;
-    const ByteRange range = range_of(operation, operation.pattern.sent, peer);
+    const ByteRange range = operation.is_spared ? ByteRange{} : range_of(operation, operation.pattern.sent, peer);
     const std::byte* bytes = static_cast<const std::byte*>(operation.input) + range.offset;
     if (const auto& factor = operation.premultiplier) {
       scaled.resize(range.size);
@@ -69,7 +82,13 @@ ncclResult_t receive_parts(const Operation& operation, Lane lane) {
     const ncclResult_t result = operation.comm->receive(peer, lane, signature_of(operation), message);
     if (result != ncclSuccess) return result;
     const ByteRange range = range_of(operation, operation.pattern.received, peer);
+    if (message.size < range.size) note_spared_message();
     std::copy_n(message.bytes.get(), std::min(range.size, message.size), output_at(operation, range));
+    // A sender that has gone no longer needs it.
+    if (needs_receipt(operation)) {
+      const ncclComm& comm = *operation.comm;
+      send(comm.members[peer].process, {comm.channel, comm.rank, peer, Lane::kReceipt}, 0, nullptr, 0);
+    }
   }
   return ncclSuccess;
 }
@@ -77,13 +96,14 @@ ncclResult_t receive_parts(const Operation& operation, Lane lane) {
 ncclResult_t reduce_own_part(const Operation& operation) {
   ncclComm& comm = *operation.comm;
   if (!operation.involves_anyone(operation.pattern.senders)) return ncclSuccess;
-  const ByteRange own = range_of(operation, operation.pattern.received, comm.rank);
+  ByteRange own = range_of(operation, operation.pattern.received, comm.rank);
   std::vector<Message> inputs(comm.ranks);
   for (int peer = 0; peer < comm.ranks; ++peer) {
     const ncclResult_t result = comm.receive(peer, Lane::kCollective, signature_of(operation), inputs[peer]);
     if (result != ncclSuccess) return result;
-    if (inputs[peer].size != own.size) return comm.leave(ncclInvalidUsage, "Ranks disagree on the size of a reduction");
+    if (inputs[peer].size != own.size) own.size = 0;
   }
+  if (own.size == 0 && range_of(operation, operation.pattern.received, comm.rank).size != 0) note_spared_message();
   reduce(operation.type, operation.reduction, inputs, output_at(operation, own),
          own.size / element_size(operation.type));
   for (int peer = 0; operation.pattern.received == Part::kShare && peer < comm.ranks; ++peer) {
@@ -103,9 +123,15 @@ bool Operation::involves(Peers peers, int peer) const {
 
 ncclResult_t Operation::operator()(Stage stage) const {
   if (const ncclResult_t state = comm->await_members(); state != ncclSuccess) return state;
+  if (comm->is_imagined) {
+    if (stage == Stage::kReceive) run_with_imagined_ranks(*this);
+    return ncclSuccess;
+  }
   if (stage == Stage::kSend) return send_input(*this);
   if (stage == Stage::kReceive)
     return pattern.reduces ? reduce_own_part(*this) : receive_parts(*this, first_lane(pattern));
+  if (Message receipt; pattern.senders == Peers::kNone && needs_receipt(*this))
+    return comm->receive(root, Lane::kReceipt, 0, receipt);
   return pattern.received == Part::kShare ? receive_parts(*this, Lane::kReduced) : ncclSuccess;
 }
 

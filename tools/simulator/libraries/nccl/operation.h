@@ -50,6 +50,8 @@ struct Operation {
   int root;
   ncclComm* comm;
   std::optional<Premultiplier> premultiplier = std::nullopt;
+  // No values are computed, so this rank's messages are empty. An empty message leaves its destination as it was.
+  bool is_spared = false;
 
   bool involves(Peers peers, int peer) const;
   bool involves_anyone(Peers peers) const { return involves(peers, root); }

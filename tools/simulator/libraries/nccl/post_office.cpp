@@ -231,6 +231,11 @@ bool is_settled(ProcessId sender, const Label& label) {
   return post.changed.wait_for(lock, std::chrono::milliseconds(10), [&] { return post.is_settled(sender, label); });
 }
 
+bool is_gone(ProcessId process) {
+  const std::lock_guard lock(office_mutex);
+  return process != office().id() && office().peer(process).state == Peer::kGone;
+}
+
 void close_mailbox(uint64_t channel, int rank) {
   const std::lock_guard lock(office_mutex);
   std::erase_if(office().mail,

@@ -24,6 +24,8 @@ enum class Lane : uint64_t {
   kPointToPoint,
   kCollective,
   kReduced,
+  // Tells the sender of a large message that it has been received.
+  kReceipt,
   // Tells a rank that nothing more will come from the sender.
   kFarewell,
 };
@@ -61,6 +63,8 @@ std::optional<Message> receive(ProcessId sender, const Label& label, const std::
 
 // Waits a few milliseconds at most, and tells whether receive() would now return at once.
 bool is_settled(ProcessId sender, const Label& label);
+
+bool is_gone(ProcessId process);
 
 // Drops the messages that wait for a rank, and makes receivers look at their `cancelled` again.
 void close_mailbox(uint64_t channel, int rank);
