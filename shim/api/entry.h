@@ -93,6 +93,8 @@ enum class Action : std::uint8_t {
   // NCCL
   kCreateCommunicator,
   kCreateCommunicators,
+  kSplitCommunicator,
+  kFinishCommunicator,
   kDestroyCommunicator,
   kCollective,
   kStartGroup,
@@ -181,6 +183,10 @@ struct Bytes {
   ROLE(Mode, int)                                                                     \
   ROLE(RootData, Word) /* Data on the root rank, and unused on the others */          \
   ROLE(Root, int)                                                                     \
+  ROLE(PeerRank, int)                                                                 \
+  ROLE(DataType, int)                                                                 \
+  ROLE(Reduction, int)                                                                \
+  ROLE(Colour, int)                                                                   \
   ROLE(Rank, int)                                                                     \
   ROLE(RankCount, int)                                                                \
   ROLE(UniqueId, Bytes<128>)                                                          \

@@ -20,6 +20,7 @@
 #include "shim/output/notices.h"
 #include "shim/output/verbose.h"
 #include "shim/python/api.h"
+#include "shim/report/collective_log.h"
 #include "shim/report/memory_use.h"
 #include "shim/report/reporter.h"
 #include "shim/rules/unfinished_copy.h"
@@ -41,6 +42,7 @@ void after_fork_in_child() {
   forget_parent_findings();
   forget_parent_threads();
   forget_parent_gpus();
+  forget_parent_collectives();
   without_throwing(forget_unfinished_copies);
 }
 
@@ -71,6 +73,7 @@ bool is_nvcc_building(std::span<char*> words) {
     if (exit_status == 0 && active.load() && !process_state.forked_after_initializing) run_exit_checks();
     if (totals().calls == 0) mention_amd_if_loaded();
     log_memory_use();
+    log_final_collectives();
     finish_log(exit_status);
   });
 }
@@ -89,6 +92,7 @@ bool is_ending_child() {
     without_throwing([&] {
       if (status == 0) run_exit_checks();
       log_memory_use();
+      log_final_collectives();
     });
   }
   exit_now(status);

@@ -10,6 +10,7 @@
 #include "shim/base/symbols.h"
 #include "shim/output/log.h"
 #include "shim/output/notices.h"
+#include "shim/report/collective_log.h"
 #include "shim/report/finding_json.h"
 #include "shim/report/symbolizer.h"
 
@@ -38,6 +39,7 @@ void log_own_stack() {
 
 // Not async-signal-safe. The job is about to be killed, so a deadlock here loses only a stack.
 void on_signal(int signal, siginfo_t* sender, void* /*context*/) {
+  if (sender->si_code != SI_TKILL) ask_for_collectives();
   without_throwing([&] { sender->si_code == SI_TKILL ? log_own_stack() : signal_each_thread(signal); });
 }
 

@@ -15,6 +15,7 @@
 #include "shim/state/ledger.h"
 #include "shim/state/order.h"
 #include "shim/state/process_state.h"
+#include "shim/state/stream_marks.h"
 #include "shim/state/thread_state.h"
 
 namespace devguard::shortcuts {
@@ -62,6 +63,12 @@ inline bool order_matters() { return has_several_gpus() || order::askers.load(st
 
 struct Ordering : Unchecked {
   static bool before(Call& call) { return call.is_settled = !order_matters(); }
+};
+
+struct StreamWait : Ordering {
+  static bool before(Call& call) {
+    return !collectives::follows_streams.load(std::memory_order_relaxed) && Ordering::before(call);
+  }
 };
 
 template <class Fixed>
@@ -207,8 +214,10 @@ constexpr auto choose() {
     return PointerQuery{};
   } else if constexpr (TheAction == kFill) {
     return Fill<Fixed>{};
-  } else if constexpr (TheAction == kSynchronizeEvent || TheAction == kStreamWait) {
+  } else if constexpr (TheAction == kSynchronizeEvent) {
     return Ordering{};
+  } else if constexpr (TheAction == kStreamWait) {
+    return StreamWait{};
   } else if constexpr (TheAction == kSynchronizeStream) {
     return Waiting{};
   } else if constexpr (TheAction == kLaunch) {

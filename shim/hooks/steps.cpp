@@ -96,6 +96,10 @@ void record(Call& call) {
     case Action::kSetPointerMode: record_handle_setting(call); break;
     case Action::kResetDescriptor:
     case Action::kSetAttribute: record_descriptor(call); break;
+    case Action::kRecordEvent:
+    case Action::kStreamWait:
+    case Action::kDestroyEvent:
+    case Action::kDestroyStream: record_stream_order(call); break;
     case Action::kCreateCommunicator:
     case Action::kCreateCommunicators: record_communicators(call); break;
     default: break;
@@ -139,6 +143,7 @@ void before_call(Call& call) {
   // The driver is no longer usable there, not even for questions.
   if (process_state.forked_after_initializing) return;
   before_ordered_call(call);
+  if (call.entry.library == Library::kNccl) before_nccl_call(call);
   switch (call.entry.action) {
     case Action::kLaunch: return before_launch(call);
     case Action::kLaunchGraph: return before_graph_launch(call);
@@ -165,6 +170,7 @@ void after_call(Call& call) {
     if (!succeeded(call)) inspect_failure(call, Moment::kFailedAfterFork);
     return;
   }
+  if (call.entry.library == Library::kNccl) after_nccl_call(call, succeeded(call));
   succeeded(call) ? after_success(call) : after_failure(call);
   if (call.entry.action == Action::kEndCapture && call.outer == nullptr) call.thread.capture.reset();
 }

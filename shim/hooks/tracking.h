@@ -44,4 +44,9 @@ Owner owner_of_communicator(const Call& call);
 void abandon_communicator();
 void retire_communicator(const Call& call);
 
+// The history of collectives
+void before_nccl_call(const Call& call);
+void after_nccl_call(const Call& call, bool has_succeeded);
+void record_stream_order(const Call& call);
+
 }  // namespace devguard

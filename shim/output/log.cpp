@@ -32,6 +32,7 @@ enum class State { kUnopened, kOpening, kOpen };
 constinit std::atomic<State> state{State::kUnopened};
 constinit char path[PATH_MAX] = {};
 constinit pid_t owner = 0;
+constinit std::int64_t start_time = 0;
 constinit std::atomic<bool> has_failed{false};
 
 std::int64_t microseconds_now() {
@@ -41,9 +42,9 @@ std::int64_t microseconds_now() {
 }
 
 // The file is opened for each record: a descriptor that is kept may be closed by the job, and its number reused.
-bool append(std::string_view line, int flags) {
+bool append(std::string_view line, int flags, const char* to = path) {
   const NoCancellation uninterrupted;
-  const int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | flags, S_IRUSR | S_IWUSR);
+  const int file = open(to, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | flags, S_IRUSR | S_IWUSR);
   if (file < 0) return false;
   const bool written = write_all(file, line);
   const int error = errno;
@@ -94,9 +95,14 @@ std::vector<std::string> command_words() {
   return masked_command(std::move(words));
 }
 
-std::string process_record() {
+std::string path_beside_log(std::string_view suffix) {
+  const std::string_view log = path;
+  return std::string(log.substr(0, log.rfind('.'))).append(suffix);
+}
+
+std::string process_record(std::int64_t time) {
   char folder[PATH_MAX];
-  JsonObject record = log_record("process");
+  JsonObject record = JsonObject().string("type", "process").number("time", time);
   record.number("schema", kSchema).string("version", DEVGUARD_VERSION).string("host", host_name());
   record.number("pid", getpid()).number("parent", getppid()).json("command", json_array(command_words(), json_string));
   if (getcwd(folder, sizeof folder) != nullptr) record.string("cwd", folder);
@@ -119,13 +125,15 @@ void open_log() {
   if (options().log_dir[0] == '\0') return;
   if (state.load() == State::kUnopened) {
     const std::string folder = options().log_dir;
-    const std::string name = host_name() + "-" + std::to_string(getpid()) + "-" + std::to_string(microseconds_now());
+    const std::int64_t time = microseconds_now();
+    const std::string name = host_name() + "-" + std::to_string(getpid()) + "-" + std::to_string(time);
     const std::string file = folder + "/" + name + ".jsonl";
-    const std::string first_line = process_record() + "\n";
+    const std::string first_line = process_record(time) + "\n";
     make_folders(folder);
     if (State expected = State::kUnopened; state.compare_exchange_strong(expected, State::kOpening)) {
       path[file.copy(path, sizeof path - 1)] = '\0';
       owner = getpid();
+      start_time = time;
       if (!append(first_line, O_CREAT | O_EXCL)) admit_failure(std::strerror(errno));
       state.store(State::kOpen);
     }
@@ -139,6 +147,21 @@ void append_to_log(std::string_view record) {
   admit_failure(std::strerror(errno));
   // The file may be gone, or end in half a line.
   append("\n" + std::string(record) + "\n", O_CREAT);
+}
+
+JsonObject record_of_this_process(std::string_view type) {
+  JsonObject record = log_record(type).number("schema", kSchema).string("run", options().run_id);
+  return record.string("host", host_name()).number("pid", getpid()).number("start", start_time);
+}
+
+bool replace_beside_log(std::string_view suffix, std::string_view text) {
+  const std::string whole = path_beside_log(suffix);
+  const std::string partial = whole + ".part";
+  return append(text, O_CREAT | O_TRUNC, partial.c_str()) && rename(partial.c_str(), whole.c_str()) == 0;
+}
+
+bool append_beside_log(std::string_view suffix, std::string_view text) {
+  return append(text, 0, path_beside_log(suffix).c_str());
 }
 
 RecordOnItsWay::RecordOnItsWay() {

@@ -17,6 +17,13 @@ void open_log();
 // Opens the log if need be. A failure is a gap, and later records are still tried.
 void append_to_log(std::string_view record);
 
+// The start of a record that is not in the log, with what ties it to the log.
+JsonObject record_of_this_process(std::string_view type);
+
+// For a file that is named after the open log. A reader never sees half of a replacement. False on failure.
+bool replace_beside_log(std::string_view suffix, std::string_view text);
+bool append_beside_log(std::string_view suffix, std::string_view text);
+
 // While this lives, a marker beside the log says that a record is on its way. If the process is killed, it stays.
 class RecordOnItsWay {
  public:

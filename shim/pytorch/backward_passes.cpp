@@ -15,6 +15,7 @@
 #include "shim/pytorch/cuts.h"
 #include "shim/pytorch/explainer.h"
 #include "shim/pytorch/self_test.h"
+#include "shim/state/collective_history.h"
 #include "shim/tensors/parts.h"
 
 namespace devguard::pytorch {
@@ -31,9 +32,8 @@ constexpr int kMostRestarts = 8;
 // count starts again with each test, each new caller of backward, and whenever the program has run new code.
 class Schedule {
  public:
-  bool takes_next_pass() {
+  bool takes_next_pass(python::StackId caller) {
     const std::uint64_t test = current_attempt();
-    const python::StackId caller = python::capture_stack();
     if (test != test_ || !callers_[caller]) {
       test_ = test;
       callers_[caller] = true;
@@ -77,11 +77,13 @@ Object* run_backward(Object* self, Object* arguments, Object* keywords) {
   // Checkpointing and adjoint methods run passes inside a pass, which would use up the looks.
   if (!is_on(Part::kBackward) || g_is_in_pass.exchange(true)) return g_run_backward(self, arguments, keywords);
   if (g_passes++ == 0) log_progress("reached", "backward");
-  if (g_schedule.takes_next_pass() && python::can_call_python()) {
+  collectives::backward_caller = python::capture_stack();
+  if (g_schedule.takes_next_pass(collectives::backward_caller) && python::can_call_python()) {
     call_explainer("backward_starts", arguments);
     g_schedule.end_look();
   }
   Object* result = g_run_backward(self, arguments, keywords);
+  collectives::backward_caller = python::kNoStack;
   g_is_in_pass = false;
   return result;
 }

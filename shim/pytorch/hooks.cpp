@@ -23,6 +23,7 @@
 #include "shim/pytorch/running_call.h"
 #include "shim/pytorch/silent_faults.h"
 #include "shim/pytorch/tensor_memory.h"
+#include "shim/pytorch/unique_ids.h"
 #include "shim/tensors/parts.h"
 
 // Defines hook `name` under the symbol, and real_`name`() to give PyTorch's own function.
@@ -180,6 +181,28 @@ DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_ALLOWS_INFLIGHT, bool, allows_inflight_collec
 }
 
 // A std::string starts with its data pointer and its length.
+DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_STORE_GET, Returned, get_from_store, (void* store, const Returned& key)) {
+  start_store_wait({key.first_word, key.second_word});
+  Returned value = real_get_from_store()(store, key);
+  note_store_key({key.first_word, key.second_word});
+  return value;
+}
+
+// A std::vector starts with the pointers to its first element and past its last.
+DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_STORE_WAIT, void, wait_in_store,
+                    (void* store, const Returned* const* keys, void* limit)) {
+  const bool is_single = address_of(keys[1]) - address_of(keys[0]) == relied::kStringSize;
+  const std::string_view key = is_single ? std::string_view(keys[0]->first_word, keys[0]->second_word) : "";
+  start_store_wait(key);
+  real_wait_in_store()(store, keys, limit);
+  note_store_key(key);
+}
+
+DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_STORE_SET, void, set_in_store, (void* store, const Returned& key, void* value)) {
+  real_set_in_store()(store, key, value);
+  note_store_key({key.first_word, key.second_word});
+}
+
 DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_PROCESS_ERROR, Returned, process_error_message, (void* message)) {
   Returned result = real_process_error_message()(message);
   note_translated_error({result.first_word, result.second_word});

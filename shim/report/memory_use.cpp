@@ -5,6 +5,7 @@
 #include "shim/output/log.h"
 #include "shim/report/finding_json.h"
 #include "shim/report/symbolizer.h"
+#include "shim/state/driver.h"
 #include "shim/state/ledger.h"
 #include "shim/state/process_state.h"
 #include "shim/tensors/block_table.h"
@@ -15,6 +16,8 @@ namespace {
 // Held through a survey of the ledger, which is why it is no Lock: those must not nest.
 constinit std::atomic<bool> is_counting{false};
 constinit std::array<Peak, kMaxDevices>* peaks = nullptr;
+// Asked early, since the driver may be gone at exit.
+constinit std::array<std::atomic<std::size_t>, kMaxDevices> capacities{};
 
 template <class Use>
 void with_peak(int device, Use use) {
@@ -45,8 +48,10 @@ void release(int device, std::size_t bytes) {
 
 void count_allocation(const Allocation& allocation) {
   // The runtime's call and the driver's under it both record it.
-  if (takes_room(allocation) && !ledger().memory.find(allocation.base))
-    with_peak(allocation.owner.device, [&](Peak& peak) { peak.add(allocation.size); });
+  const int device = allocation.owner.device;
+  if (!takes_room(allocation) || device_bit(device) == 0 || ledger().memory.find(allocation.base)) return;
+  with_peak(device, [&](Peak& peak) { peak.add(allocation.size); });
+  if (capacities[device] == 0) capacities[device] = driver::total_memory(device).value_or(0);
 }
 
 void count_release(const Allocation& allocation, std::size_t bytes) {
@@ -57,6 +62,8 @@ void log_memory_use() {
   for (int device = 0; device < kMaxDevices && has_own_log(); ++device) {
     if ((process_state.opened.load() & device_bit(device)) == 0 || process_state.forked_after_initializing) continue;
     Peak peak = pytorch::peak_on(static_cast<pytorch::DeviceIndex>(device));
+    std::uint64_t reserved = 0;
+    with_peak(device, [&](Peak& counted) { reserved = counted.most(); });
     if (peak.most() == 0) {
       release(device, 0);
       with_peak(device, [&](Peak& counted) { std::swap(peak, counted); });
@@ -67,6 +74,10 @@ void log_memory_use() {
     for (const auto& [origin, bytes] : peak.holders())
       table.operands.push_back({.name = std::to_string(bytes), .origin = origin});
     JsonObject record = log_record("memory").number("peak_bytes", static_cast<std::int64_t>(peak.most()));
+    // A pool's own reserve is not seen.
+    record.number("reserved_bytes", static_cast<std::int64_t>(std::max(reserved, peak.most())));
+    if (capacities[device] != 0) record.number("capacity_bytes", static_cast<std::int64_t>(capacities[device].load()));
+    record.flag("out_of_memory", process_state.ran_out_of_memory.load());
     add_raw_finding(record, table);
     if (const auto answer = symbolize(record.text())) append_to_log(answer->record);
   }

@@ -27,6 +27,7 @@ namespace {
 
 constexpr timespec kTimeLimit{60, 0};
 constexpr std::size_t kWaiterStackSize = std::size_t{256} * 1024;
+constexpr long kCloseRange = 436;  // On every processor. The release's headers are older than the call.
 constinit std::atomic<bool> has_hung{false};
 
 // A file, not a pipe, so that neither side ever waits for the other.
@@ -76,6 +77,8 @@ int start_and_wait(void* argument) {
                   const_cast<char**>(launch.environment.data())) != 0) {
     return 0;
   }
+  // The job goes on meanwhile, and a socket or a pipe that it closes must not stay open here.
+  syscall(kCloseRange, 0, ~0U, 0);
   sigset_t ended;
   sigemptyset(&ended);
   sigaddset(&ended, SIGCHLD);
@@ -122,20 +125,26 @@ std::optional<Symbolized> parse(std::string answer) {
 
 }  // namespace
 
-std::optional<Symbolized> symbolize(const std::string& raw_record) {
+SymbolizerSetup SymbolizerSetup::from_environment() {
+  SymbolizerSetup setup{console_wants_colour(), {}};
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    // The job's preloads and library path are not for this program.
+    if (std::strncmp(*entry, "LD_", 3) != 0) setup.environment.emplace_back(*entry);
+  }
+  return setup;
+}
+
+std::optional<Symbolized> symbolize(const std::string& raw_record, const SymbolizerSetup& setup) {
   if (has_hung.load()) return std::nullopt;
   const NoCancellation uninterrupted;
   const std::string program = private_file("devguard-symbolizer");
   Launch launch;
   launch.words = {program.c_str()};
-  if (console_wants_colour()) launch.words.push_back("--colour");
+  if (setup.wants_colour) launch.words.push_back("--colour");
   if (options().suppressions[0] != '\0')
     launch.words.insert(launch.words.end(), {"--suppressions", options().suppressions});
   launch.words.push_back(nullptr);
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    // The job's preloads and library path are not for this program.
-    if (std::strncmp(*entry, "LD_", 3) != 0) launch.environment.push_back(*entry);
-  }
+  for (const std::string& entry : setup.environment) launch.environment.push_back(entry.c_str());
   launch.environment.push_back(nullptr);
 
   const MemoryFile input;

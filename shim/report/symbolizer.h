@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace devguard {
 
@@ -14,7 +15,17 @@ struct Symbolized {
   std::string rest;
 };
 
+// What the symbolizer takes from the environment. A thread of the shim's own must be given this, because reading the
+// environment there would race with the job's setenv.
+struct SymbolizerSetup {
+  bool wants_colour = false;
+  std::vector<std::string> environment;
+
+  static SymbolizerSetup from_environment();
+};
+
 // Gives nothing, and one warning, if the symbolizer is missing, crashes or hangs.
-std::optional<Symbolized> symbolize(const std::string& raw_record);
+std::optional<Symbolized> symbolize(const std::string& raw_record,
+                                    const SymbolizerSetup& setup = SymbolizerSetup::from_environment());
 
 }  // namespace devguard

@@ -82,9 +82,14 @@ DEVGUARD_CHECK("duplicate-gpu", kBefore, check_claims, Action::kCreateCommunicat
 std::string duplicate_gpu_hint(bool in_python) {
   const DeviceChoice choice = this_thread_state != nullptr ? this_thread_state->choice : DeviceChoice{};
   const bool has_selected = in_python ? has_called_set_device(choice) : choice.was_made();
-  const char* select = in_python ? "Call torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])) at the start of each "
-                                   "rank, before any tensor moves to a GPU, and name no fixed GPU."
-                                 : "Call cudaSetDevice with the local rank before creating the communicator.";
+  const auto local_rank = rank_variables().local_rank;
+  const std::string variable = local_rank ? local_rank->name : "LOCAL_RANK";
+  std::string select = in_python ? "Call torch.cuda.set_device(int(os.environ[\"" + variable +
+                                       "\"])) at the start of each "
+                                       "rank, before any tensor moves to a GPU, and name no fixed GPU."
+                                 : "Call cudaSetDevice with the local rank" +
+                                       (local_rank ? ", which is in " + variable + "," : "") +
+                                       " before creating the communicator.";
   if (const int visible = driver::device_count().value_or(0); visible != 0 && has_too_few(visible)) {
     std::string advice =
         "Only " + visible_gpus(visible) + " to this rank. Start no more ranks on a host than it has GPUs";

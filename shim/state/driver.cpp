@@ -17,6 +17,7 @@ namespace {
   QUERY(cuDeviceGetUuid)                        \
   QUERY(cuDeviceGetUuid_v2)                     \
   QUERY(cuDevicePrimaryCtxGetState)             \
+  QUERY(cuDeviceTotalMem_v2)                    \
   QUERY(cuFuncGetName)                          \
   QUERY(cuFuncGetParamCount)                    \
   QUERY(cuFuncGetParamInfo)                     \
@@ -110,6 +111,11 @@ std::optional<Uuid> uuid_of(int device) {
   // Only the second form tells the MIG instances of one GPU apart.
   const auto uuid = answer<Uuid>(cuDeviceGetUuid_v2, device);
   return uuid ? uuid : answer<Uuid>(cuDeviceGetUuid, device);
+}
+
+std::optional<std::size_t> total_memory(int device) {
+  std::size_t bytes = 0;
+  return ask(cuDeviceTotalMem_v2, &bytes, device) == cuda::kSuccess ? std::optional(bytes) : std::nullopt;
 }
 
 bool has_primary_context(int device) {

@@ -33,6 +33,7 @@ std::optional<int> device_of_new_stream(Word stream);
 
 std::optional<int> device_count();
 std::optional<Uuid> uuid_of(int device);
+std::optional<std::size_t> total_memory(int device);
 bool has_primary_context(int device);
 std::optional<bool> reads_pageable_memory(int device);
 

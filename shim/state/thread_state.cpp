@@ -72,6 +72,16 @@ Totals totals() noexcept {
   return sum;
 }
 
+// The pointer is only compared, so its thread may go on writing it plainly.
+[[gnu::no_sanitize("thread")]] std::vector<CallUnderWay> calls_under_way() {
+  std::vector<CallUnderWay> calls;
+  for (const Slot* slot = first_slot.load(); slot != nullptr; slot = slot->next) {
+    if (slot->taken.load() && *static_cast<Call* const volatile*>(&slot->state.call) != nullptr)
+      calls.push_back({&slot->state, slot->counters.calls.value()});
+  }
+  return calls;
+}
+
 void forget_parent_threads() noexcept {
   first_slot.store(nullptr);
   this_thread_state = nullptr;

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <optional>
+#include <vector>
 
 #include "shim/api/call.h"
 #include "shim/state/kernels.h"
@@ -118,6 +119,16 @@ struct Totals {
 
 // Over all threads, ended ones too. Safe in a signal handler.
 Totals totals() noexcept;
+
+// A thread that is inside a hooked call, and which of its calls that is.
+struct CallUnderWay {
+  const ThreadState* thread;
+  std::uint64_t number;
+
+  auto operator<=>(const CallUnderWay&) const = default;
+};
+
+std::vector<CallUnderWay> calls_under_way();
 
 void forget_parent_threads() noexcept;
 

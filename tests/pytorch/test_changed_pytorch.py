@@ -68,6 +68,7 @@ def test_what_is_missing_is_named_at_import_unless_the_release_never_had_it(tmp_
     newest = bare(tmp_path, "2.10.0a0+b558c98.nv25.11")
     assert sorted(newest) == sorted(set(LOSSES) - only_by_self_test)
     newer_than_1_10 = {"sets the default device", "waits for collectives", "keeps its current device"}
+    newer_than_1_10.add("shares NCCL's ids")
     assert set(newest) - set(bare(tmp_path, "1.10.2")) == newer_than_1_10
 
 

@@ -260,7 +260,9 @@ def test_three_runtimes_in_one_process(tmp_path):
 
 
 def test_the_driver_sees_the_same_calls_but_for_queries(tmp_path):
-    queries = re.compile(r"cu(\w+Get(?!Function|Kernel|Global)\w*|GetProcAddress\w*|ThreadExchangeStreamCaptureMode)")
+    queries = re.compile(
+        r"cu(\w+Get(?!Function|Kernel|Global)\w*|GetProcAddress\w*|DeviceTotalMem_v2|ThreadExchangeStreamCaptureMode)"
+    )
     traces = []
     for shim in (None, SHIM):
         trace = tmp_path / f"trace{len(traces)}"

@@ -25,6 +25,7 @@ enum class Part : std::uint8_t {
   kDefaultDevice,
   kBackward,
   kCollectives,
+  kUniqueIds,
   kDeferredDevice,
   kLibraries,
   kFiles,
@@ -45,6 +46,7 @@ inline constexpr std::array kLosses{
     "sets the default device in an unknown way: reports do not say where it was set",
     "starts backward in an unknown way: the rules that look at backward passes are switched off",
     "waits for collectives in an unknown way: such a wait may not count as a wait for the GPU",
+    "shares NCCL's ids in an unknown way: a hang in a group's first collective may go unexplained",
     "keeps its current device in an unknown way: launches are judged by CUDA's current device alone",
     "has renamed its libraries: their frames and their polls of events are taken for the program's",
     "has moved some of its Python files: data loaders, checkpoints and modules get less exact advice",
@@ -79,7 +81,16 @@ enum class Build : std::uint8_t { kAny, kCuda, kDistributed };
 #define DEVGUARD_TORCH_PUSH_MODE \
   "_ZN2at4impl22PythonTorchFunctionTLS15push_onto_stackESt10shared_ptrIN3c1012SafePyObjectEE"
 #define DEVGUARD_TORCH_ALLOWS_INFLIGHT "_ZN4c10d40allow_inflight_collective_as_graph_inputEv"
+#define DEVGUARD_TORCH_STORE_GET "_ZN4c10d8TCPStore3getERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
+#define DEVGUARD_TORCH_STORE_SET \
+  "_ZN4c10d8TCPStore3setERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEERKSt6vectorIhSaIhEE"
+#define DEVGUARD_TORCH_STORE_WAIT                                                                                \
+  "_ZN4c10d8TCPStore4waitERKSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS7_EERKNSt6chrono8" \
+  "durationIlSt5ratioILl1ELl1000EEEE"
 #define DEVGUARD_TORCH_GET_DEVICE "_ZN3c104cuda9GetDeviceEPa"
+
+// What comes before the number in the store's key for an NCCL unique id: in ProcessGroupNCCL, and in its successor.
+inline constexpr std::array<std::string_view, 2> kUniqueIdPrefixes{"cuda//", "/nccl_storekey_"};
 
 struct Function {
   Part part;
@@ -99,6 +110,9 @@ inline constexpr Function kFunctions[] = {
     {Part::kDefaultDevice, {DEVGUARD_TORCH_SET_DEFAULT_DTYPE}},
     {Part::kDefaultDevice, {DEVGUARD_TORCH_PUSH_MODE}, {2, 0}},
     {Part::kCollectives, {DEVGUARD_TORCH_ALLOWS_INFLIGHT}, {2, 6}, Build::kDistributed},
+    {Part::kUniqueIds, {DEVGUARD_TORCH_STORE_GET}, {2, 7}, Build::kDistributed},
+    {Part::kUniqueIds, {DEVGUARD_TORCH_STORE_SET}, {2, 7}, Build::kDistributed},
+    {Part::kUniqueIds, {DEVGUARD_TORCH_STORE_WAIT}, {2, 7}, Build::kDistributed},
     {Part::kDeferredDevice, {DEVGUARD_TORCH_GET_DEVICE}, {2, 5}, Build::kCuda},
 };
 
@@ -114,6 +128,7 @@ inline constexpr int kStorageDeviceAfterHeader = 24;
 inline constexpr int kStorageSizeAfterHeader = 32;
 inline constexpr int kParserName = 24;   // PythonArgParser::function_name, which starts with its data pointer.
 inline constexpr int kDeviceValue = 16;  // THPDevice::device
+inline constexpr int kStringSize = 32;   // Of a std::string.
 inline constexpr int kArrayData = 16;    // NumPy's PyArrayObject::data
 
 // c10::DeviceType

@@ -71,6 +71,17 @@ inline constexpr RuleDescription kRules[] = {
      "distributed.init_process_group(\"nccl\")\ndistributed.all_reduce(torch.ones(4).cuda())   # cuda:0 in every rank",
      "Call torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])) first, and start no more ranks on a host than it "
      "has GPUs."},
+    {"collective-mismatch", Severity::kError,
+     "The ranks of a communicator disagree on a collective, or one ends without making it",
+     "NCCL pairs the ranks' calls by their order alone. If they differ in kind, count, type, reduction or root, the "
+     "job hangs or computes wrong results. The report compares each rank's last calls.",
+     "if rank == 0:\n    distributed.all_reduce(loss)",
+     "Have every rank of the group make the same calls, in the same order and with the same arguments."},
+    {"collective-deadlock", Severity::kError, "Ranks wait for each other in a circle",
+     "A collective ends only when all its ranks have made it, and a large send only when its receive has begun. A rank "
+     "cannot get to a call that is behind one that waits.",
+     "distributed.send(mine, other)   # in both ranks\ndistributed.recv(theirs, other)",
+     "Use the groups in one order on every rank, and post sends and receives together."},
     {"cuda-after-fork", Severity::kError, "A forked child uses CUDA that its parent initialized",
      "CUDA's state does not survive fork. The report names the parent's line that initialized it.",
      "torch.zeros(1).cuda()\nmultiprocessing.get_context(\"fork\").Process(target=train).start()",

@@ -23,6 +23,8 @@
   ROW(kBatches, batches, Text, "DEVGUARD_BATCHES", nullptr)                                                           \
   /* The patch will be tried, so the job's values are noted, and a fix may be a guess. */                             \
   ROW(kTriesFixes, tries_fixes, Switch, "DEVGUARD_TRIES_FIXES", nullptr)                                              \
+  /* The CLI will end the job if it hangs, so each pause in its collectives is logged at once. */                     \
+  ROW(kEndsHangs, ends_hangs, Switch, "DEVGUARD_ENDS_HANGS", nullptr)                                                 \
   /* Log the threads' stacks on this signal. */                                                                       \
   ROW(kStackSignal, stack_signal, Number, "DEVGUARD_STACK_SIGNAL", nullptr)
 

@@ -3,7 +3,7 @@
 #include "tools/report/base/text.h"
 #include "tools/report/formats/checkout.h"
 #include "tools/report/formats/formats.h"
-#include "tools/report/formats/memory_text.h"
+#include "tools/report/formats/html_parts.h"
 #include "tools/report/formats/patch.h"
 #include "tools/report/formats/summary.h"
 #include "tools/schema/secrets.h"
@@ -15,19 +15,7 @@ constexpr std::string_view kStyleSheet =
 #include "page.css.inc"
     ;
 
-constexpr std::size_t kMaxOpenHosts = 4;
-constexpr std::size_t kMaxMapColumns = 64;
 constexpr std::size_t kMaxTestsListed = 1000;
-
-// Users' text gets into the page only through this.
-std::string element(std::string_view tag, std::string_view text, std::string_view style_class = {}) {
-  return concat('<', tag, style_class.empty() ? "" : concat(" class=\"", style_class, '"'), '>', markup_escaped(text),
-                "</", tag, '>');
-}
-
-std::string folded(std::string_view title, const std::string& html, bool open = false) {
-  return concat(open ? "<details open>" : "<details>", element("summary", title), html, "</details>\n");
-}
 
 std::string source_html(const Frame& frame) { return frame.source.empty() ? "" : element("pre", frame.source); }
 
@@ -150,68 +138,6 @@ std::string contents_html(const JobReport& report, const std::string& root) {
   return html + "</ol>";
 }
 
-struct HostMap {
-  std::vector<const Process*> rows;
-  std::vector<std::string> columns;
-  std::map<std::string, std::vector<int>> ranks_on;
-  bool has_odd_cell = false;
-
-  bool is_odd(const GpuUse& gpu) const { return gpu.work == 0 || ranks_on.at(gpu.uuid).size() > 1; }
-};
-
-std::string map_table(const HostMap& host, std::map<std::string, std::string>& labels) {
-  std::string html = "<div class=\"scroll\"><table class=\"map\"><tr><td></td>";
-  for (const auto& uuid : host.columns) html += element("th", labels[uuid]);
-  for (const Process* row : host.rows) {
-    append(html, "</tr>\n<tr>", element("th", process_label(*row)));
-    for (const auto& uuid : host.columns) {
-      const auto gpu =
-          std::find_if(row->gpus.begin(), row->gpus.end(), [&](const GpuUse& use) { return use.uuid == uuid; });
-      html += gpu == row->gpus.end()
-                  ? "<td></td>"
-                  : element("td", concat("cuda:", gpu->device, " · ", gpu->work > 0 ? grouped(gpu->work) : "idle"),
-                            host.is_odd(*gpu) ? "odd" : "used");
-    }
-  }
-  return html + "</tr></table></div>";
-}
-
-std::string gpu_map_html(const JobReport& report) {
-  std::map<std::string, HostMap> hosts;
-  for (const auto& process : report.processes) {
-    if (process.gpus.empty()) continue;
-    HostMap& host = hosts[process.host];
-    host.rows.push_back(&process);
-    for (const auto& gpu : process.gpus) {
-      if (!host.ranks_on.contains(gpu.uuid) && host.columns.size() < kMaxMapColumns) host.columns.push_back(gpu.uuid);
-      auto& ranks = host.ranks_on[gpu.uuid];
-      if (gpu.work > 0) add_rank(ranks, process.rank);
-      host.has_odd_cell |= host.is_odd(gpu);
-    }
-  }
-  if (hosts.empty()) return {};
-  std::string html =
-      "<h2>Ranks and GPUs</h2><p class=\"faint\">Each cell has the GPU's number in that process, and its launches and "
-      "library calls there. <span class=\"odd\">Marked</span> cells are idle contexts, or GPUs that several ranks work "
-      "on.</p>";
-  auto labels = gpu_labels(report);
-  std::size_t opened = 0;
-  for (const auto& [name, host] : hosts) {
-    const bool open = (hosts.size() <= kMaxOpenHosts || host.has_odd_cell) && ++opened <= kMaxOpenHosts;
-    html +=
-        folded(concat(name.empty() ? "unknown host" : name, ": ", counted(host.rows.size(), "process", "processes")),
-               map_table(host, labels), open);
-  }
-  return html;
-}
-
-std::string memory_html(const JobReport& report, const std::string& root) {
-  std::string items;
-  for (const std::string& line : memory_lines(report, {false, root})) items += element("li", line);
-  return items.empty() ? items
-                       : concat("<h2>Memory at its peak, and the lines that held most</h2><ul>", items, "</ul>\n");
-}
-
 std::string stuck_html(const JobReport& report, const std::string& root) {
   std::string html = report.stuck.empty() ? "" : "<h2>Stacks when the time ran out</h2>";
   for (const auto& [text, threads] : report.stuck) {
@@ -224,7 +150,9 @@ std::string stuck_html(const JobReport& report, const std::string& root) {
 }  // namespace
 
 std::string html_report(const JobReport& report, const std::string& root) {
-  const std::string title = "devguard: " + tally(report);
+  // The tally says it if ranks were seen to wait for each other.
+  const bool is_unsaid = report.timed_out && report.findings.empty() && report.waits.empty();
+  const std::string title = concat("devguard: ", is_unsaid ? "the job ran out of time, with " : "", tally(report));
   std::string html = concat(
       "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
@@ -241,8 +169,8 @@ std::string html_report(const JobReport& report, const std::string& root) {
   for (const auto& merged : report.suppressed)
     suppressed += finding_html(merged, concat("finding-", ++number), patch, root);
   if (!suppressed.empty()) html += folded(counted(report.suppressed.size(), "suppressed finding"), suppressed);
-  return concat(html, stuck_html(report, root), gpu_map_html(report), memory_html(report, root),
-                element("p", "devguard " DEVGUARD_VERSION, "faint"), "</body></html>\n");
+  return concat(html, collectives_html(report), stuck_html(report, root), gpu_map_html(report),
+                memory_html(report, root), element("p", "devguard " DEVGUARD_VERSION, "faint"), "</body></html>\n");
 }
 
 }  // namespace devguard::report

@@ -1,6 +1,7 @@
 // docs/report.schema.json describes this format.
 #include "tools/report/finding/finding_json.h"
 #include "tools/report/finding/suppressions.h"
+#include "tools/report/formats/fit.h"
 #include "tools/report/formats/formats.h"
 
 namespace devguard::report {
@@ -27,11 +28,21 @@ Json diverted_json(const JobReport& report) {
       {{"kept_in", known(report.kept_in)}, {"diverted", or_empty(known_list(report.diverted, diversion_json))}});
 }
 
+Json fit_json(const JobReport& report) {
+  const std::optional<Fit> fit = fit_of(report);
+  return fit ? object({{"verdict", fit->verdict}, {"depends_on_missing_values", fit->depends_on_missing_values}})
+             : Json();
+}
+
 Json dry_run_json(const JobReport& report) {
   const Simulation& simulation = *report.simulated;
   return object({{"reached_backward", simulation.reached.contains("backward")},
                  {"reached_optimizer_step", simulation.reached.contains("optimizer-step")},
                  {"failure_may_be_simulators", report.may_be_simulators_fault()},
+                 {"nodes", known(simulation.nodes)},
+                 {"tasks_per_node", known(simulation.tasks_per_node)},
+                 {"only_rank", known(simulation.only_rank)},
+                 {"fit", fit_json(report)},
                  {"uncomputed", known_list(simulation.uncomputed)},
                  {"read_uncomputed", known_list(simulation.read_uncomputed)},
                  {"inconclusive_tests", known_list(simulation.inconclusive_tests)},
@@ -66,13 +77,32 @@ Json process_json(const Process& process) {
                  {"gpus", or_empty(known_list(process.gpus, gpu_json))}});
 }
 
+Json collectives_json(const CollectiveTable& table) {
+  const auto column_json = [](const CollectiveColumn& column) {
+    return object({{"ranks", column.ranks}, {"calls", column.calls}, {"lines", column.lines}});
+  };
+  return object({{"communicator", table.communicator},
+                 {"first", table.first},
+                 {"first_difference", known(table.first_difference)},
+                 {"columns", or_empty(known_list(table.columns, column_json))}});
+}
+
+Json parts_json(const MemoryParts& parts) {
+  return object({{"weights", parts.weights}, {"gradients", parts.gradients}, {"optimizer", parts.optimizer}});
+}
+
 Json memory_json(const MemoryUse& use) {
   const auto holder_json = [](const auto& holder) {
     return object({{"file", holder.first.file}, {"line", holder.first.line}, {"bytes", holder.second}});
   };
   return object({{"device", use.device},
                  {"rank", known(use.rank)},
+                 {"host", use.reserved_bytes >= 0 ? known(use.host) : Json()},
                  {"peak_bytes", use.peak_bytes},
+                 {"reserved_bytes", known(use.reserved_bytes)},
+                 {"capacity_bytes", known(use.capacity_bytes)},
+                 {"out_of_memory", flag(use.ran_out)},
+                 {"parts", use.parts ? parts_json(*use.parts) : Json()},
                  {"holders", or_empty(known_list(use.holders, holder_json))}});
 }
 
@@ -100,6 +130,9 @@ std::string json_report(const JobReport& report, const std::string& /*root*/) {
               {"command_exit_code", known(report.command_status.value_or(-1))},
               {"failed_runs", known_list(report.failed_runs, failed_run_json)},
               {"timed_out", flag(report.timed_out)},
+              {"hung", flag(report.hung)},
+              {"waits", known_list(report.waits)},
+              {"collectives", known_list(report.collectives, collectives_json)},
               {"cut_short", known_list(report.cuts)},
               {"crashed", flag(report.crashed)},
               {"did_work", report.did_work},

@@ -5,6 +5,7 @@
 
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
+#include "tools/report/formats/fit.h"
 #include "tools/report/formats/memory_text.h"
 #include "tools/report/formats/provoked_text.h"
 #include "tools/schema/rules.h"
@@ -48,6 +49,14 @@ std::string progress(const Simulation& simulation) {
               : " It reached neither backward nor an optimizer step.";
 }
 
+std::string nodes_text(const Simulation& simulation) {
+  if (simulation.nodes < 0) return {};
+  std::string text =
+      simulation.nodes == 1 ? " of one node" : concat(" on each of ", grouped(simulation.nodes), " nodes");
+  if (simulation.only_rank >= 0) append(text, ", as rank ", simulation.only_rank, " alone");
+  return text;
+}
+
 void add_dry_run(const JobReport& report, std::vector<std::string>& lines) {
   const Simulation& simulation = *report.simulated;
   // Console output does not say how far the job got, and a program without Python has no backward to reach.
@@ -57,9 +66,10 @@ void add_dry_run(const JobReport& report, std::vector<std::string>& lines) {
   };
   const bool trains =
       !simulation.reached.empty() || std::any_of(report.command.begin(), report.command.end(), is_python);
-  lines.push_back(
-      concat("Dry run on ", simulation.devices < 0 ? "simulated GPUs" : counted(simulation.devices, "simulated GPU"),
-             simulation.values == "none" ? ", with no values computed." : ".", trains ? progress(simulation) : ""));
+  lines.push_back(concat("Dry run on ",
+                         simulation.devices < 0 ? "simulated GPUs" : counted(simulation.devices, "simulated GPU"),
+                         nodes_text(simulation), simulation.values == "none" ? ", with no values computed." : ".",
+                         trains ? progress(simulation) : ""));
   // With no values, that would be every kernel.
   if (!simulation.uncomputed.empty() && simulation.values != "none")
     lines.push_back(concat("Left uncomputed: ", listed_names(simulation.uncomputed), '.'));
@@ -138,13 +148,14 @@ std::string gpu_table(const JobReport& report, const Style& style) {
 }
 
 std::string memory_table(const JobReport& report, const Style& style) {
-  const std::vector<std::string> lines = memory_lines(report, style);
-  if (lines.empty() || (!report.provoked.mode.empty() && !report.ran_out_of_memory)) return {};
+  const std::vector<const MemoryUse*> rows = fullest_first(report);
+  if (rows.empty() || (!report.provoked.mode.empty() && !report.ran_out_of_memory)) return {};
   const bool is_the_cause = report.ran_out_of_memory && report.command_status.value_or(0) != 0;
   std::string table = concat(is_the_cause ? "  A GPU ran out of memory. " : "  ",
                              "Memory at its peak, and the lines that held most:\n");
-  for (std::size_t row = 0; row < std::min(lines.size(), kMaxTableRows); ++row)
-    append(table, "    ", printable(lines[row]), '\n');
+  for (std::size_t row = 0; row < std::min(rows.size(), kMaxTableRows); ++row)
+    append(table, "    ", printable(memory_line(*rows[row], style)), '\n');
+  for (const std::string& sentence : fit_sentences(report)) append(table, "  ", printable(sentence), '\n');
   return table;
 }
 
@@ -202,6 +213,8 @@ std::string tally(const JobReport& report) {
     if (const auto count = report.count(severity)) parts.push_back(counted(count, name_of(severity)));
   }
   const char* clean = report.timed_out || !report.cuts.empty() ? "no findings in the part that ran" : "no findings";
+  if (parts.empty() && !report.waits.empty()) parts.emplace_back("the job ended while ranks waited for others");
+  if (parts.empty() && report.hung) parts.emplace_back("the job hung");
   if (parts.empty()) parts.emplace_back(report.checked.calls > 0 ? clean : "nothing was checked");
   if (!report.suppressed.empty()) parts.push_back(grouped(report.suppressed.size()) + " suppressed");
   if (report.simulated && report.simulated->inconclusive) parts.emplace_back("inconclusive");
@@ -235,6 +248,8 @@ std::vector<std::string> endings(const JobReport& report) {
   }
   std::vector<std::string> lines;
   lines.reserve(hosts_by_status.size());
+  if (report.hung && hosts_by_status.erase(kFailedStatus) != 0)
+    lines.emplace_back("The job would have hung, and was stopped.");
   for (const auto& [status, hosts] : hosts_by_status)
     lines.push_back(concat("The job ended with status ", status, hosts.empty() ? "" : " on ", listed(hosts), '.'));
   if (report.crashed) lines.emplace_back("A process of the job failed, was killed or is still running.");
@@ -249,6 +264,7 @@ std::vector<std::string> caveats(const JobReport& report, const Style& style) {
   if (report.runs > 1)
     lines.push_back(concat("These are the logs of ", report.runs, " invocations of devguard, merged."));
   std::ranges::move(endings(report), std::back_inserter(lines));
+  lines.insert(lines.end(), report.waits.begin(), report.waits.end());
   if (died_of_a_mismatch(report) && !report.kept_going && !report.read_back)
     lines.emplace_back("--keep-going goes past a mismatch, so that one run shows them all.");
   if (!report.provoked.mode.empty()) lines.push_back(provoked_sentence(report.provoked));

@@ -25,6 +25,8 @@ struct Process {
   std::int64_t calls = 0;
   std::int64_t launches = 0;
   std::vector<GpuUse> gpus;
+  std::int64_t started = 0;
+  std::int64_t ended = 0;
   bool did_work = false;  // It made a launch, a copy or a library call.
   bool exited = false;
   bool succeeded = false;  // It exited with status 0, so it did all the work that it meant to.
@@ -48,6 +50,9 @@ struct MergedFinding {
 struct Simulation {
   int devices = -1;
   std::string values;
+  int nodes = -1;
+  int tasks_per_node = -1;
+  int only_rank = -1;
   std::set<std::string> unmodelled;
   std::set<std::string> static_runtimes;
   std::set<std::string> uncomputed;
@@ -64,11 +69,38 @@ struct Provoked {
   std::int64_t failed = 0;
 };
 
+struct MemoryParts {
+  std::int64_t weights = 0;
+  std::int64_t gradients = 0;
+  std::int64_t optimizer = 0;
+};
+
 struct MemoryUse {
   std::string device;
   int rank = -1;
   std::int64_t peak_bytes = 0;
   std::vector<std::pair<Frame, std::int64_t>> holders;  // Largest first.
+  std::string host;
+  int pid = -1;
+  std::int64_t reserved_bytes = -1;
+  std::int64_t capacity_bytes = -1;
+  bool ran_out = false;  // Some GPU refused its process an allocation.
+  std::optional<MemoryParts> parts;
+};
+
+// Ranks that made the same calls from the same lines.
+struct CollectiveColumn {
+  std::vector<int> ranks;
+  std::vector<std::string> calls;
+  std::vector<std::string> lines;
+};
+
+// The last collectives of one communicator, from the one with the number `first` on.
+struct CollectiveTable {
+  std::string communicator;
+  std::int64_t first = 0;
+  std::int64_t first_difference = -1;
+  std::vector<CollectiveColumn> columns;
 };
 
 struct Escape {
@@ -121,11 +153,16 @@ struct JobReport {
   bool has_unreadable_input = false;
   std::vector<Escape> escaped;
   std::map<std::string, StuckThreads> stuck;
+  std::vector<CollectiveTable> collectives;
+  std::vector<std::string> waits;  // A sentence for each call in which ranks waited as the job failed.
+  std::set<int> stuck_processes;   // Those that wait in a finding's collective, and have not exited.
   std::vector<std::string> command;
   std::int64_t runs = 0;
   std::int64_t skipped_lines = 0;
   bool shim = true;
   bool timed_out = false;
+  bool hung = false;                      // A dry run was stopped for that.
+  std::optional<std::int64_t> stop_time;  // When the job was first told to end.
   bool kept_going = false;
   std::optional<int> command_status;  // Of several runs, that of the first to fail by itself.
   std::set<FailedRun> failed_runs;

@@ -21,7 +21,8 @@ bool is_named(std::string_view path, const std::string& pattern) {
 
 // HOST-PID-START, where START has 16 digits, or HOST-PID for the simulator.
 bool is_log_name(std::string_view name) {
-  return is_named(name, concat("*-+([0-9])@(-", replaced(std::string(16, 'N'), "N", "[0-9]"), "?(.run)|.sim).jsonl"));
+  return is_named(
+      name, concat("*-+([0-9])@(-", replaced(std::string(16, 'N'), "N", "[0-9]"), "?(.run|.collectives)|.sim).jsonl"));
 }
 
 bool is_capture_name(std::string_view name) { return is_named(name, "@(!(a).out|*.log|*.txt|*.err|stdout|stderr)"); }

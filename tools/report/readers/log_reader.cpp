@@ -6,7 +6,9 @@
 #include "tools/report/base/text.h"
 #include "tools/report/finding/finding_text.h"
 #include "tools/report/finding/privacy.h"
+#include "tools/report/merge/collective_verdict.h"
 #include "tools/report/merge/stray_contexts.h"
+#include "tools/report/readers/collectives_reader.h"
 #include "tools/schema/rules.h"
 #include "tools/schema/secrets.h"
 
@@ -78,7 +80,33 @@ Process process_of(const Record& record) {
   process.world_size = record.index("world_size");
   process.folder = record.text("cwd");
   process.run = record.text("run");
+  process.started = record.number("time").value_or(0);
   return process;
+}
+
+MemoryUse memory_use_of(const Record& record) {
+  MemoryUse use;
+  use.device = record.text("device");
+  use.rank = record.index("rank");
+  use.host = record.text("host");
+  use.peak_bytes = record.number("peak_bytes").value_or(0);
+  use.reserved_bytes = record.number("reserved_bytes").value_or(-1);
+  use.capacity_bytes = record.number("capacity_bytes").value_or(-1);
+  use.ran_out = record.boolean("out_of_memory") == true;
+  return use;
+}
+
+MemoryParts memory_parts_of(const Record& record, const std::string& prefix) {
+  const auto bytes = [&](const char* key) {
+    return std::max<std::int64_t>(record.number(prefix + key).value_or(0), 0);
+  };
+  return {bytes("weights"), bytes("gradients"), bytes("optimizer")};
+}
+
+void read_cluster(const Record& record, const std::string& prefix, Simulation& simulation) {
+  simulation.nodes = record.index(prefix + "nodes");
+  simulation.tasks_per_node = record.index(prefix + "tasks_per_node");
+  simulation.only_rank = record.index(prefix + "only_rank");
 }
 
 std::optional<std::string> LogReader::add(const Record& record) {
@@ -97,7 +125,7 @@ std::optional<std::string> LogReader::add(const Record& record) {
   if (type.empty()) return "not a log record, because it has no type";
   const auto run = record.text("run");
   const bool other_run = !run_.id.empty() && !run.empty() && run != run_.id;
-  if (type == "process" || type == "run") {
+  if (type == "process" || type == "run" || type == "collectives") {
     end_file();
     // The same log may be given twice, say beside its gzipped copy.
     const auto identity =
@@ -117,6 +145,12 @@ std::optional<std::string> LogReader::add(const Record& record) {
     add_usage(record);
   } else if (type == "memory") {
     add_memory(record);
+  } else if (type == "collectives") {
+    history_ = &read_history(record, collectives_);
+  } else if (type == "places" && history_ != nullptr) {
+    read_places(record, *history_, collectives_);
+  } else if (type == "resumed" && history_ != nullptr) {
+    history_->is_paused = false;
   } else if (type == "context") {
     add_context(record);
   } else if (type == "unhandled") {
@@ -129,6 +163,7 @@ std::optional<std::string> LogReader::add(const Record& record) {
   } else if (type == "exit") {
     if (!in_process_) return std::nullopt;
     process().exited = true;
+    process().ended = record.number("time").value_or(0);
     process().succeeded = record.number("status").value_or(0) == 0;
   } else if (type == "stack") {
     add_stack(record);
@@ -143,6 +178,9 @@ std::optional<std::string> LogReader::add(const Record& record) {
     report_.kept_in = record.text("path");
   } else if (type == "end") {
     in_run_ = false;
+    report_.hung |= record.boolean("hung") == true;
+    if (const auto time = record.number("stop_time"))
+      report_.stop_time = std::min(*time, report_.stop_time.value_or(*time));
     const int status = std::max(record.index("exit_code"), 0);
     record.boolean("timed_out") == true ? report_.add_timeout(status) : report_.add_command_status(status, run_host_);
   }
@@ -232,7 +270,9 @@ void LogReader::add_usage(const Record& record) {
   // A launch with no GPU has failed. Release 0.1.0 did not log copies, so any of its calls may have been one.
   user.did_work = record.boolean("copied").value_or(user.calls > 0) || (user.launches > 0 && !user.gpus.empty()) ||
                   std::ranges::any_of(user.gpus, [](const GpuUse& gpu) { return gpu.work > 0; });
-  if (const int rank = record.index("rank"); rank >= 0) {
+  // The first communicator may be that of a few ranks, whose numbers there are not those in the job.
+  if (const int rank = record.index("rank");
+      rank >= 0 && (user.rank < 0 || record.index("world_size") >= user.world_size)) {
     user.rank = rank;
     user.local_rank = std::max(user.local_rank, record.index("local_rank"));
     user.world_size = std::max(user.world_size, record.index("world_size"));
@@ -241,7 +281,10 @@ void LogReader::add_usage(const Record& record) {
 
 void LogReader::add_memory(const Record& record) {
   if (report_.memory.size() >= kMaxOpenSightings) return;
-  MemoryUse use{std::string(record.text("device")), process().rank, record.number("peak_bytes").value_or(0), {}};
+  MemoryUse use = memory_use_of(record);
+  use.rank = process().rank;
+  use.host = process().host;
+  use.pid = process().pid;
   for (const Operand& holder : record.finding().operands) {
     const Frame& site = holder.origin.site;
     if (site.file.empty()) continue;
@@ -295,6 +338,7 @@ void LogReader::add_run(const Record& record) {
     if (!report_.simulated) report_.simulated.emplace();
     report_.simulated->devices = devices;
     report_.simulated->values = record.text("simulated.values");
+    read_cluster(record, "simulated.", *report_.simulated);
   }
 }
 
@@ -308,6 +352,8 @@ void LogReader::add_simulator_event(const Record& record) {
   if (event == "static-runtime" && record.index("pid") > 0 && refused_.size() < kMaxNames)
     refused_.emplace(record.index("pid"), base_name(name));
   if (event == "no-gpu" && reasons_for_no_gpu_.size() < kMaxNames) reasons_for_no_gpu_.emplace(name);
+  if (event == "memory-parts" && memory_parts_.size() < kMaxOpenSightings)
+    memory_parts_[{std::string(record.text("host")), record.index("pid"), std::string(name)}] = memory_parts_of(record);
   if (event == "cut") return report_.add_cut(name);
   values_off_ |= event == "values-off";
   simulation.inconclusive |= event == "read-uncomputed";
@@ -364,6 +410,7 @@ void LogReader::end_file() {
   if (in_run_)
     report_.add_gap("The log of a run has no end: devguard was killed or is still running, or the log is cut.");
   sightings_.clear();
+  history_ = nullptr;
   in_process_ = in_run_ = ignoring_ = false;
 }
 
@@ -442,6 +489,11 @@ void LogReader::finish() {
   }
   std::stable_sort(report_.processes.begin(), report_.processes.end(),
                    [](const Process& a, const Process& b) { return a.rank < b.rank; });
+  judge_collectives(collectives_, report_, table_);
+  for (MemoryUse& use : report_.memory) {
+    if (const auto parts = memory_parts_.find({use.host, use.pid, use.device}); parts != memory_parts_.end())
+      use.parts = parts->second;
+  }
 }
 
 }  // namespace devguard::report

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tools/report/merge/collectives.h"
 #include "tools/report/merge/finding_table.h"
 #include "tools/report/merge/job_report.h"
 
@@ -26,6 +27,9 @@ void check_schema(const Record& record);
 std::string fingerprint_of(const Record& record);
 StuckThreads& stuck_at(Stack stack, JobReport& report);
 Process process_of(const Record& record);
+MemoryUse memory_use_of(const Record& record);
+MemoryParts memory_parts_of(const Record& record, const std::string& prefix = {});
+void read_cluster(const Record& record, const std::string& prefix, Simulation& simulation);
 
 class LogReader {
  public:
@@ -102,6 +106,9 @@ class LogReader {
   std::unordered_map<std::int64_t, Sighting> sightings_;
   std::map<std::pair<std::string, std::string>, std::int64_t> unhandled_;  // Its time, by key and test.
   std::map<std::string, std::set<FindingTable::Entry*>> notes_by_key_;
+  Collectives collectives_;
+  RankHistory* history_ = nullptr;                                                 // Of the file being read.
+  std::map<std::tuple<std::string, int, std::string>, MemoryParts> memory_parts_;  // By host, process and device.
   std::vector<Context> contexts_;
   std::map<std::string, Finding> context_bodies_;
 };

@@ -56,6 +56,7 @@ void add_finding(const Record& row, bool is_new, const std::string& folder, Find
 void add_simulation(const Record& record, Simulation& simulation) {
   simulation.devices = record.index("simulated.devices");
   simulation.values = record.text("simulated.values");
+  read_cluster(record, "dry_run.", simulation);
   simulation.inconclusive |= record.boolean("inconclusive").value_or(false);
   if (record.boolean("dry_run.reached_backward") == true) simulation.reached.insert("backward");
   if (record.boolean("dry_run.reached_optimizer_step") == true) simulation.reached.insert("optimizer-step");
@@ -89,7 +90,8 @@ void add_run(const Record& record, JobReport& report) {
   add_count(report.provoked.failed, record.number("provoked.failed").value_or(0));
   report.ran_out_of_memory |= record.boolean("out_of_memory").value_or(false);
   record.for_each("memory", [&](const Record& row) {
-    MemoryUse use{std::string(row.text("device")), row.index("rank"), row.number("peak_bytes").value_or(0), {}};
+    MemoryUse use = memory_use_of(row);
+    if (row.number("parts.weights")) use.parts = memory_parts_of(row, "parts.");
     row.for_each("holders", [&](const Record& holder) {
       Frame site;
       site.file = holder.text("file");
@@ -97,6 +99,19 @@ void add_run(const Record& record, JobReport& report) {
       use.holders.emplace_back(site, holder.number("bytes").value_or(0));
     });
     report.memory.push_back(std::move(use));
+  });
+  report.hung |= record.boolean("hung") == true;
+  for (auto& wait : record.texts("waits")) report.waits.push_back(std::move(wait));
+  record.for_each("collectives", [&](const Record& row) {
+    CollectiveTable table{std::string(row.text("communicator")),
+                          std::clamp<std::int64_t>(row.number("first").value_or(0), 0, INT64_MAX / 2),
+                          row.number("first_difference").value_or(-1),
+                          {}};
+    row.for_each("columns", [&](const Record& column) {
+      table.columns.push_back({{}, column.texts("calls"), column.texts("lines")});
+      for (const int rank : column.indices("ranks")) add_rank(table.columns.back().ranks, rank);
+    });
+    report.collectives.push_back(std::move(table));
   });
   record.for_each("escaped", [&](const Record& row) {
     report.escaped.push_back({masked_text(row.text("command")), std::string(row.text("reason"))});

@@ -17,8 +17,9 @@ constexpr int kMaxWrappings = 3;
 bool starts_log(const Record& record) {
   const auto type = record.text("type");
   if (type == "finding") return !record.text("rule").empty() && parse_severity(record.text("severity"));
-  return record.number("schema") && (type == "process" || type == "simulator" || type == "accepted" ||
-                                     type == "provoked" || (type == "run" && record.has_list("command")));
+  return record.number("schema") &&
+         (type == "process" || type == "simulator" || type == "accepted" || type == "provoked" ||
+          type == "collectives" || (type == "run" && record.has_list("command")));
 }
 
 // For JSON that does not parse.
