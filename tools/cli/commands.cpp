@@ -162,6 +162,11 @@ Options parse_options(const Command& command, const Words& words) {
         throw InputError(option.name + " is for a protected run: add --simulate N, --steps N or --batches N");
     }
   }
+  if (options.cluster.only_rank >= 0) {
+    if (app.count("--values") != 0 && options.values != "none")
+      throw InputError("--only-rank has no other ranks to get values from, so --values cpu cannot be given with it");
+    options.values = "none";
+  }
   return options;
 }
 

@@ -16,9 +16,12 @@
 
 #include "tools/cli/console.h"
 #include "tools/cli/gpu_openings.h"
+#include "tools/cli/log_folder.h"
+#include "tools/cli/node_launcher.h"
 #include "tools/cli/process_tree.h"
 #include "tools/cli/signal_witness.h"
 #include "tools/cli/signals.h"
+#include "tools/dryrun/files/system/paths.h"
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
 #include "tools/schema/numbers.h"
@@ -33,6 +36,7 @@ using report::concat;
 constexpr double kFirstScanS = 0.01;
 constexpr double kLongestScanGapS = 2;
 constexpr double kPollS = 0.05;
+constexpr double kHangPollS = 0.25;
 constexpr double kStragglerWaitS = 2;
 constexpr double kTerminateWaitS = 5;
 constexpr double kStacksQuietS = 1;
@@ -46,6 +50,8 @@ double now() {
   clock_gettime(CLOCK_MONOTONIC, &time);
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
+
+std::string mount_namespace() { return dryrun::link_target("/proc/self/ns/mnt"); }
 
 std::string exec_failure(const std::string& program) {
   const int error = errno;
@@ -77,7 +83,9 @@ class Supervisor {
     const double deadline = settings_.timeout_s > 0 ? now() + settings_.timeout_s : 1e18;
     double gap = kFirstScanS;
     // NOLINTNEXTLINE(bugprone-float-loop-counter): a time, not a counter.
-    for (double next_scan = now(); !status_ && now() < deadline; wait_until(std::min(next_scan, deadline))) {
+    for (double next_scan = now(); !status_ && now() < deadline;
+         wait_until(std::min({next_scan, deadline, settings_.has_hung ? now() + kHangPollS : deadline}))) {
+      if (outcome_.hung = settings_.has_hung && settings_.has_hung(); outcome_.hung) break;
       // A context takes a while to make, so quick looks from now on see even a process that is soon gone.
       if (gpu_openings_.take()) next_scan = std::min(next_scan, now() + (gap = kFirstScanS));
       if (settings_.leaves_nothing_running && outcome_.was_interrupted) end_members();
@@ -88,15 +96,15 @@ class Supervisor {
       gap = std::min(gap * 1.3, kLongestScanGapS);
       next_scan = now() + gap;
     }
-    outcome_.timed_out = !status_;
-    if (outcome_.timed_out) stop_job();
-    outcome_.status = outcome_.timed_out ? kTimeoutStatus : *status_;
+    outcome_.timed_out = !status_ && !outcome_.hung;
+    if (!status_) stop_job();
+    outcome_.status = outcome_.hung ? kFailedStatus : outcome_.timed_out ? kTimeoutStatus : *status_;
     say_if_verbose(concat("the command ended with status ", outcome_.status));
     const auto left = wait_for_members(kStragglerWaitS);
     if (settings_.leaves_nothing_running && !left.empty()) end_members();
     outcome_.still_running = {left.begin(), left.end()};
     wait_until(now());  // Reaps what has just ended.
-    if (outcome_.timed_out) outcome_.signal = 0;
+    if (outcome_.timed_out || outcome_.hung) outcome_.signal = 0;
     return outcome_;
   }
 
@@ -108,7 +116,7 @@ class Supervisor {
     int failure[2];
     if (pipe2(failure, O_CLOEXEC) != 0 || (job_ = fork()) < 0) report::throw_errno("cannot start the job");
     if (job_ == 0) {
-      const auto [status, problem] = exec();
+      const auto [status, problem] = exec(failure[1]);
       report::write_all(failure[1], problem);
       _exit(status);
     }
@@ -120,11 +128,18 @@ class Supervisor {
   }
 
   // Returns only on failure.
-  std::pair<int, std::string> exec() const {
+  std::pair<int, std::string> exec(int failures) const {
+    const std::string outer_mounts = mount_namespace();
     for (const auto& [name, value] : settings_.environment) setenv(name.c_str(), value.c_str(), 1);
     if (settings_.timeout_s > 0) setenv(env::kStackSignal.name, std::to_string(stack_signal()).c_str(), 1);
     if (std::string problem = settings_.before_exec ? settings_.before_exec() : ""; !problem.empty())
       return {kTroubleStatus, problem};
+    if (!settings_.tasks.empty()) {
+      // A tracer that protects files would not see a node's own mounts.
+      const bool may_mount = settings_.may_hide_tmp && mount_namespace() != outer_mounts;
+      if (std::string problem = become_tasks(settings_.tasks, may_mount, failures); !problem.empty())
+        return {kTroubleStatus, problem};
+    }
     // SIGKILL cannot be passed on, and whoever sends it to devguard means the job.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     std::signal(SIGCHLD, inherited_child_action_);
@@ -158,6 +173,7 @@ class Supervisor {
     const bool is_ours = signal == SIGCHLD ? info.si_code > 0 : info.si_code == SI_USER && info.si_pid == getpid();
     if (is_ours) return;
     outcome_.was_interrupted |= signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+    if (outcome_.was_interrupted) note_stop();
     if (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) asked_to_stop_ = signal;
     if (signal == SIGCONT) asked_to_stop_ = 0;
     if (witness_->saw(signal) && getpgid(job_) == getpgrp()) return;
@@ -205,14 +221,22 @@ class Supervisor {
   }
 
   void stop_job() {
-    say("the time is up (--timeout); stopping the job");
-    collect_stacks();
+    say(outcome_.hung ? "the ranks' collectives can never end; stopping the job"
+                      : "the time is up (--timeout); stopping the job");
+    if (!outcome_.hung) collect_stacks();
     end_members();
   }
 
+  void note_stop() {
+    if (outcome_.stop_time < 0) outcome_.stop_time = microseconds_now();
+  }
+
   void end_members() {
+    note_stop();
     for (const pid_t process : members()) {
-      kill(process, SIGTERM);
+      // The nodes' launcher would pass it on, and a second one interrupts a task's clean-up.
+      const bool is_launcher = process == job_ && !settings_.tasks.empty();
+      is_launcher ? sigqueue(process, SIGTERM, {.sival_int = kSentToAll}) : kill(process, SIGTERM);
       kill(process, SIGCONT);
     }
     // Again and again, because a process may fork while the others are being killed.

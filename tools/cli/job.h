@@ -1,11 +1,14 @@
 // Starts the user's command and stays out of its way until it ends.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include "tools/dryrun/nodes/cluster.h"
 
 namespace devguard::cli {
 
@@ -14,6 +17,9 @@ struct JobSettings {
   std::vector<std::pair<std::string, std::string>> environment;  // Later entries win.
   std::function<std::string()> before_exec;                      // Runs in the child. Gives why it must not go on.
   std::function<void()> now_and_then;                            // Runs at least every two seconds.
+  std::function<bool()> has_hung{};                              // Is asked often. If so, the job is ended.
+  std::vector<dryrun::Task> tasks{};                             // Under --nodes, each runs the command.
+  bool may_hide_tmp = false;                                     // Nothing that is written there has to last.
   double timeout_s = 0;
   int ends_with = 0;  // A process, other than our own, that the job must not outlive.
   bool has_shim = true;
@@ -30,6 +36,8 @@ struct JobOutcome {
   int signal = 0;  // That ended the command.
   bool started = true;
   bool timed_out = false;
+  bool hung = false;
+  std::int64_t stop_time = -1;   // When it was first told to end, in microseconds since the epoch.
   bool was_interrupted = false;  // Someone asked it to end, whatever it then did.
   std::vector<EscapedProcess> escaped;
   std::set<std::string> unchecked_gpu_users;  // The programs among those that used a real GPU.

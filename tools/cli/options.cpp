@@ -43,6 +43,14 @@ int gpu_count(const std::string& value) {
       whole_number(value, sim::kMaxDevices, concat("a number of GPUs from 1 to ", sim::kMaxDevices)));
 }
 
+int count_up_to(int most, const std::string& value) {
+  return static_cast<int>(whole_number(value, most, concat("a number from 1 to ", most)));
+}
+
+int rank_number(const std::string& value) {
+  return value == "0" ? 0 : static_cast<int>(whole_number(value, INT32_MAX, "a rank, from 0 up"));
+}
+
 double seconds(const std::string& value) {
   return quantity(value, {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}}, "a time, such as 90, 10m or 2h");
 }
@@ -109,6 +117,12 @@ const std::vector<OptionGroup>& option_groups() {
       {"--no-peer-access", "", "GPUs that cannot be peers", [](Options& o, Value) { o.machine.peers = false; }},
       {"--pageable-access", "", "GPUs that can read pageable host memory",
        [](Options& o, Value) { o.machine.pageable_access = true; }},
+      {"--nodes", "N", "Run COMMAND on each of N nodes, which have --simulate GPUs each",
+       [](Options& o, Value v) { o.cluster.nodes = count_up_to(dryrun::kMaxNodes, v); }},
+      {"--tasks-per-node", "N", "Run COMMAND N times on each node, as srun would",
+       [](Options& o, Value v) { o.cluster.tasks_per_node = count_up_to(dryrun::kMaxTasks, v); }},
+      {"--only-rank", "R", "Run one rank of those nodes, with no values, to see whether it fits",
+       [](Options& o, Value v) { o.cluster.only_rank = rank_number(v); }},
       {"--no-shim", "", "The simulator alone, as a baseline", sets(&Options::no_shim)},
     }},
     {std::string(kProtectionGroup), {"run"}, {

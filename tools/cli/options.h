@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/dryrun/nodes/cluster.h"
 #include "tools/report/formats/formats.h"
 #include "tools/simulator/common/machine.h"
 
@@ -34,6 +35,7 @@ struct Options {
 
   bool simulate = false;
   sim::Machine machine;
+  dryrun::Cluster cluster;
   std::string values = "cpu";
   bool no_shim = false;
 

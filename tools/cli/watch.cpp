@@ -7,6 +7,7 @@
 
 #include "tools/cli/console.h"
 #include "tools/cli/gap_socket.h"
+#include "tools/cli/hang_watch.h"
 #include "tools/cli/installation.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/provoking.h"
@@ -28,7 +29,13 @@ using report::json_text;
 using report::object;
 
 std::string run_record(const Options& options, const LogFolder& logs) {
-  const auto simulated = object({{"devices", options.machine.devices}, {"values", options.values}});
+  const dryrun::Cluster& cluster = options.cluster;
+  const auto simulated =
+      object({{"devices", options.machine.devices},
+              {"values", options.values},
+              {"nodes", cluster.nodes > 0 ? report::Json(cluster.nodes) : report::Json()},
+              {"tasks_per_node", cluster.tasks_per_node > 0 ? report::Json(cluster.tasks_per_node) : report::Json()},
+              {"only_rank", report::known(cluster.only_rank)}});
   return json_text(object({{"type", "run"},
                            {"schema", kSchema},
                            {"version", DEVGUARD_VERSION},
@@ -62,7 +69,11 @@ void log_outcome(const JobOutcome& outcome, const dryrun::FileChanges& changes, 
   }
   for (const auto& text : gaps.take()) log({{"type", "gap"}, {"text", text}});
   if (const auto text = logs.damage()) log({{"type", "gap"}, {"text", *text}});
-  log({{"type", "end"}, {"exit_code", outcome.status}, {"timed_out", report::flag(outcome.timed_out)}});
+  log({{"type", "end"},
+       {"exit_code", outcome.status},
+       {"timed_out", report::flag(outcome.timed_out)},
+       {"hung", report::flag(outcome.hung)},
+       {"stop_time", report::known(outcome.stop_time)}});
 }
 
 void log_those_that_left_the_simulator(const JobOutcome& outcome, LogFolder& logs) {
@@ -90,6 +101,8 @@ void add_variables(JobSettings& job, const dryrun::Variables& variables) {
 }
 
 void check_simulator(const Options& options) {
+  if (const auto problem = validate(options.cluster, options.machine.devices, options.words); !problem.empty())
+    throw report::InputError(problem);
   if (const std::string problem = sim::validate(options.machine); !problem.empty()) throw report::InputError(problem);
   if (const std::string problem = sim::check_installation(private_dir()); !problem.empty())
     throw report::InputError(problem);
@@ -99,8 +112,19 @@ void simulate(const Options& options, const std::string& log_dir, JobSettings& j
   add_variables(job, sim::job_environment(options.machine, private_dir(), log_dir));
   add_variables(job, dryrun::dry_run_environment(private_dir(), options.values));
   job.environment.emplace_back("DEVGUARD_SIM_EXPECTS_SHIM", options.no_shim ? "0" : "1");
-  say(concat("dry run on ", report::counted(options.machine.devices, "simulated GPU"), ": kernels do not run",
+  say(concat("dry run on ", report::counted(options.machine.devices, "simulated GPU"),
+             options.cluster.nodes > 1 ? concat(" on each of ", options.cluster.nodes, " nodes") : "",
+             ": kernels do not run",
              options.values == "cpu" ? "; PyTorch's results are computed on the CPU" : ", and no values are computed"));
+}
+
+void spread_over_nodes(const Options& options, const dryrun::ProtectedFiles& protection, JobSettings& job) {
+  job.tasks = tasks_of(options.cluster, options.machine.devices);
+  job.may_hide_tmp = protection.diverts("/tmp") && report::current_folder() != "/tmp";
+  const std::string shim = preloadable_shim();
+  const std::string others = options.no_shim ? report::variable("LD_PRELOAD") : preload_list(shim);
+  job.environment.emplace_back(
+      "LD_PRELOAD", concat(others, others.empty() ? "" : ":", report::folder_of(shim), "/devguard/libnode-names.so"));
 }
 
 void protect(const Options& options, const dryrun::ProtectedFiles& protection, JobSettings& job) {
@@ -115,6 +139,7 @@ void protect(const Options& options, const dryrun::ProtectedFiles& protection, J
   };
   if (options.simulate) {
     simulate(options, protection.log_dir(), job);
+    if (options.cluster.nodes > 0) spread_over_nodes(options, protection, job);
   } else {
     const std::string shim = preloadable_shim();
     job.environment.emplace_back(
@@ -189,6 +214,10 @@ JobOutcome watch(const Options& options, const report::Suppressions& suppression
   if (!suppressions.path.empty())
     job.environment.emplace_back(env::kSuppressions.name, path_for_job(suppressions, logs));
   add_provoking_variables(options, job);
+  if (options.simulate && !options.no_shim) {
+    job.environment.emplace_back(env::kEndsHangs.name, "1");
+    job.has_hung = [hangs = HangWatch(logs)]() mutable { return hangs.has_hung(); };
+  }
   RunnerOutputs runner_outputs;
   if (options.simulate) check_simulator(options);
   std::optional<dryrun::ProtectedFiles> protection;

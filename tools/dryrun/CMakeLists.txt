@@ -1,6 +1,6 @@
 devguard_sanitize(SINGLE_THREADED)
 file(GLOB_RECURSE protection CONFIGURE_DEPENDS files/*.cpp network/*.cpp)
-add_library(dry_run STATIC ${protection} values/environment.cpp)
+add_library(dry_run STATIC ${protection} nodes/cluster.cpp nodes/temporary_folders.cpp values/environment.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(dry_run PUBLIC devguard_report_base Threads::Threads)
 
@@ -16,6 +16,15 @@ set_target_properties(preloaded_keeper PROPERTIES
 target_link_libraries(preloaded_keeper PRIVATE python_path_keeper)
 add_dependencies(dry_run preloaded_keeper)
 install(TARGETS preloaded_keeper LIBRARY DESTINATION lib/devguard)
+
+add_library(node_names MODULE nodes/node_names.cpp)
+set_target_properties(node_names PROPERTIES
+  OUTPUT_NAME node-names LIBRARY_OUTPUT_DIRECTORY "${DEVGUARD_PRIVATE_DIR}" LINKER_LANGUAGE C)
+target_compile_options(node_names PRIVATE -fno-exceptions -fno-sanitize=all -U_FORTIFY_SOURCE)
+target_link_options(node_names PRIVATE -fno-sanitize=all LINKER:--as-needed)
+target_link_libraries(node_names PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(dry_run node_names)
+install(TARGETS node_names LIBRARY DESTINATION lib/devguard)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/values" values/python/*.py)
 foreach(source IN LISTS sources)

@@ -36,6 +36,14 @@ constexpr std::uint32_t kNotify = 0x7fc00000, kLetKernelDoIt = 1;
 constexpr unsigned kKeepSpeculation = 1U << 2, kNewListener = 1U << 3, kHoldSignals = 1U << 5;
 constexpr unsigned kRefusedByOlderKernels = 1U << 4;  // Those would never let a call go on.
 
+// Not so for the /tmp of a simulated node, which has a mount namespace of its own.
+bool is_same_for(pid_t process, const std::string& folder) {
+  struct stat ours {
+  }, theirs{};
+  if (stat(("/proc/" + std::to_string(process) + "/root" + folder).c_str(), &theirs) != 0) return true;
+  return stat(folder.c_str(), &ours) != 0 || (ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
+}
+
 // The call's first or second path with its folder resolved, or an empty string if that is best left to the kernel.
 std::string path_argument(const Request& request, int index) {
   const auto process = static_cast<pid_t>(request.pid);
@@ -47,6 +55,7 @@ std::string path_argument(const Request& request, int index) {
   if (!path.starts_with('/')) path = join(descriptor_link(process, folder), path);
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   const std::string parent = real_path(parent_of(path));
+  if (parent == "/tmp" && !is_same_for(process, parent)) return "";
   return parent.empty() ? "" : join(parent, path.substr(path.rfind('/') + 1));
 }
 

@@ -6,7 +6,7 @@ import atexit
 import os
 from typing import Any, Callable
 
-from . import log, other_libraries, shutdown
+from . import log, memory_parts, other_libraries, shutdown
 
 __all__ = ["watch_client", "other_libraries", "start"]
 
@@ -40,6 +40,9 @@ def start(when_imported: WhenImported) -> None:
     if os.environ.get("DEVGUARD_SIMULATED") != "1":
         return
     atexit.register(shutdown.wait_for_autograd)
+    memory_parts.watch(torch)
+    if "DEVGUARD_SIM_ONLY_RANK" in os.environ:
+        imagine_other_ranks(torch)
     if torch.version.cuda is None:
         log.record("no-gpu", f"PyTorch {torch.__version__} is not built for CUDA")
         log.warn(
@@ -50,6 +53,15 @@ def start(when_imported: WhenImported) -> None:
         own = {name.partition("::")[0] for name in torch._C._dispatch_get_all_op_names()}
         # Not before CUDA starts, so that launchers and loader workers pay nothing.
         torch.cuda._lazy_call(lambda: compute_values(own, when_imported))
+
+
+def imagine_other_ranks(torch: Any) -> None:
+    try:
+        from . import only_rank
+
+        only_rank.imagine_other_ranks(torch)
+    except Exception as error:
+        log.warn(f"--only-rank does not know PyTorch {torch.__version__}, which may wait for the other ranks: {error}.")
 
 
 def compute_values(own_namespaces: set[str], when_imported: WhenImported) -> None:

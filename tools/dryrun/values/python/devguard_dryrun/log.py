@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from typing import Mapping
 
 _folder = os.environ.get("DEVGUARD_SIM_LOG_DIR") or os.environ.get("DEVGUARD_LOG_DIR")
 _run = {"run": os.environ["DEVGUARD_RUN_ID"]} if "DEVGUARD_RUN_ID" in os.environ else {}
@@ -15,6 +16,14 @@ def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def _write(event: str, name: str, more: Mapping[str, object]) -> None:
+    if _folder:
+        line = json.dumps({"schema": 1, "type": "simulator", "event": event, "name": name, **_run, **more})
+        path = os.path.join(_folder, f"{os.uname().nodename}-{os.getpid()}.sim.jsonl")
+        with contextlib.suppress(OSError), open(path, "ab", buffering=0, opener=_open_privately) as file:
+            file.write(f"{line}\n".encode())
+
+
 def record(event: str, name: str) -> bool:
     """Returns whether the record is new."""
     # Each test that read such a value says so in its own report.
@@ -22,13 +31,12 @@ def record(event: str, name: str) -> bool:
     if (event, name, test) in _written:
         return False
     _written.add((event, name, test))
-    if _folder:
-        where = {**_run, "test": test} if test else _run
-        line = json.dumps({"schema": 1, "type": "simulator", "event": event, "name": name, **where})
-        path = os.path.join(_folder, f"{os.uname().nodename}-{os.getpid()}.sim.jsonl")
-        with contextlib.suppress(OSError), open(path, "ab", buffering=0, opener=_open_privately) as file:
-            file.write(f"{line}\n".encode())
+    _write(event, name, {"test": test} if test else {})
     return True
+
+
+def measure(event: str, name: str, numbers: Mapping[str, int]) -> None:
+    _write(event, name, {"host": os.uname().nodename, "pid": os.getpid(), **numbers})
 
 
 def warn(sentence: str) -> None:

@@ -33,10 +33,27 @@ def _missing_file(error: BaseException | None) -> str | None:
     return None
 
 
+def _node_that_has(name: str) -> str | None:
+    """Under --nodes, the other node in whose temporary folder the file lies."""
+    root, own = os.environ["DEVGUARD_NODE_FOLDERS"], os.environ.get("DEVGUARD_NODE_NAME", "")
+    for folder in (os.path.join(root, own), "/tmp"):
+        rest = os.path.relpath(name, folder)
+        for node in sorted(os.listdir(root)) if not rest.startswith("..") else ():
+            if node != own and os.path.lexists(os.path.join(root, node, rest)):
+                return node
+    return None
+
+
 def explain_missing_file() -> None:
     """For the exit of a process that an error has ended."""
     name = _missing_file(getattr(sys, "last_value", None))
-    if name and (_has_other_hosts or _launcher_tells_of_other_hosts() or gate.has_other_hosts()):
+    if name and "DEVGUARD_NODE_FOLDERS" in os.environ:
+        if node := _node_that_has(name):
+            log.warn(
+                f"{name} is missing on {os.uname().nodename}, because it lies in {node}'s temporary folder. Put it "
+                "in a folder that the nodes share, or have each node make its own."
+            )
+    elif name and (_has_other_hosts or _launcher_tells_of_other_hosts() or gate.has_other_hosts()):
         log.warn(
             f"{name} is missing here. If another host wrote it, that host's protection diverted it: give "
             "--allow-writes for its folder on every host."
