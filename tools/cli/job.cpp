@@ -82,9 +82,9 @@ class Supervisor {
     start();
     const double deadline = settings_.timeout_s > 0 ? now() + settings_.timeout_s : 1e18;
     double gap = kFirstScanS;
+    const auto next_look = [&] { return settings_.has_hung ? std::min(now() + kHangPollS, deadline) : deadline; };
     // NOLINTNEXTLINE(bugprone-float-loop-counter): a time, not a counter.
-    for (double next_scan = now(); !status_ && now() < deadline;
-         wait_until(std::min({next_scan, deadline, settings_.has_hung ? now() + kHangPollS : deadline}))) {
+    for (double next_scan = now(); !status_ && now() < deadline; wait_until(std::min(next_scan, next_look()))) {
       if (outcome_.hung = settings_.has_hung && settings_.has_hung(); outcome_.hung) break;
       // A context takes a while to make, so quick looks from now on see even a process that is soon gone.
       if (gpu_openings_.take()) next_scan = std::min(next_scan, now() + (gap = kFirstScanS));

@@ -24,7 +24,7 @@ std::string free_port() {
 }
 
 std::string launcher_in(const std::vector<std::string>& command) {
-  const std::string program(report::base_name(command.front()));
+  std::string program(report::base_name(command.front()));
   for (const char* name : {"torchrun", "accelerate", "deepspeed", "srun", "mpirun", "mpiexec"}) {
     if (program == name) return program;
   }
