@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from case_files import command_of
-from harness import simulate
+from harness import PYTHON, simulate
 from pytorch.patching import FAULTY, apply_patch, assert_cured_everywhere
+from pytorch.test_trial import HEAD, tried
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +43,56 @@ def test_most_cases_get_a_patch(patched):
     }
     print(f"{len(patched) - len(without)} of {len(patched)} cases get a patch", *without.items(), sep="\n")
     assert len(without) <= 0.3 * len(patched)
+
+
+def test_nested_sums_go_to_the_gpu_of_their_terms(tmp_path):
+    code = """def mean_loss(groups):
+    loss = torch.tensor(0.0)
+    for group in groups:
+        part = torch.tensor(0.0)
+        for row in group:
+            part += row.sum()
+        loss += part / len(group)
+    return loss
+print(mean_loss([torch.ones(2, 3, device=device)]).item())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert patched == code.replace("part +=", "part = part +").replace("loss +=", "loss = loss +"), result.stderr
+
+
+def test_a_seeded_draw_stays_on_its_generators_device(tmp_path):
+    code = """def noise(device):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(3, generator=generator).to(device=device)
+torch.set_default_device(device)
+print(noise(device).tolist())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert patched == code.replace("=generator)", "=generator, device=generator.device)"), result.stderr
+
+
+def test_a_trial_settles_a_toss_up(tmp_path):
+    code = """first, second = ("cuda:0", "cuda:1") if device == "cuda" else (device, device)
+left, right = torch.ones(2).to(first), torch.ones(2).to(second)
+print((left * right).tolist())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert "culprit" not in result.findings[0] and "right.to(left.device)" in patched, result.stderr
+
+
+def test_a_library_is_mended_when_its_caller_is_outside_the_source_root(tmp_path):
+    library = """import torch
+class Shift(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.ones(2))
+    def forward(self, x):
+        return x - self.mean
+"""
+    (root := tmp_path / "source").mkdir()
+    (root / "library.py").write_text(library)
+    code = "from source import library\nshift = library.Shift()\nprint(shift(torch.ones(2, device=device)).tolist())\n"
+    (tmp_path / "job.py").write_text(HEAD + code)
+    options = ["--patch", root / "fixes.diff", "--source-root", root]
+    result = simulate(tmp_path, PYTHON, "job.py", values="cpu", options=options)
+    assert "+        return x - self.mean.to(x.device)" in apply_patch(root), result.stderr

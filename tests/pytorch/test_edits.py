@@ -11,6 +11,8 @@ BESIDE_X = fix.Wanted("cuda:0", "x.device")
 GUARDED = "def f(b=1.0):\n    if torch.is_tensor(b) and c.is_tensor():\n        x * {}"
 TESTED = "def f():\n    b = g()\n    if {}:\n        {}\n    x * {}"
 FILLED = "b.append({})\nb.append(0)\nnp.array({})"
+SUM, OF_B = "b = «torch.tensor(0.0)»\n{}\nprint(b)", {"subject": "b"}
+SUMMED = "b = torch.tensor(0.0)\nb = b + x / 2\nb = b + (x - 1)\nprint(b)"
 IN_LIST = {"subject": "b", "is_list": True}
 OF_A_TENSOR = {"function": "as_tensor"}
 MODULE = "class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {}\n"
@@ -75,6 +77,9 @@ def edited(folder, text, kind, **fields):
         ),
         (FILLED.format("x", "«b»"), moves.CopyToCpu, IN_LIST, FILLED.format("x.cpu()", "b")),
         ("b.append(y)\n" + FILLED.format("x", "«b»"), moves.CopyToCpu, IN_LIST, None),
+        (SUM.format("b += x / 2\nb += x - 1"), moves.AddOutOfPlace, OF_B, SUMMED),
+        (SUM.format("c = [b]\nb += x"), moves.AddOutOfPlace, OF_B, None),
+        (SUM.format("b += x\nb *= x"), moves.AddOutOfPlace, OF_B, None),
         ("«b.cuda()»", moves.KeepMove, {"subject": "b"}, "b = b.cuda()"),
         ("def f():\n    «b.cuda()»", moves.KeepMove, {"subject": "b"}, None),
         ("a = «torch.from_numpy(b)»\nb[0] = 1", moves.MoveResult, {}, None),

@@ -124,7 +124,7 @@ class Search {
     const Frame &one = old.culprit->origin.site, &other = found.culprit->origin.site;
     if (one.file != other.file || one.function != other.function || changes_line(both, other)) return std::nullopt;
     for (const Fix& next : found.fixes) {
-      if (next.at_use || next.operation != both.operation || !changes_line(next, other)) continue;
+      if (next.at_use || next.operation != both.operation || next.edits.empty()) continue;
       if (!patch.add(seen, next.edits)) continue;
       both.text += "\nAlso " + next.text;
       both.trust = trust::kGuess;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..fixes.devices import GiveDevice, ReplaceConstructor, RetargetMove
 from ..fixes.fix import Fix, Rewrite, Trust
-from ..fixes.moves import MoveAtUse, MoveResult
+from ..fixes.moves import AddOutOfPlace, MoveAtUse, MoveResult
 from ..python.objects import values_of
 from ..pytorch import known
 from ..pytorch.placement import How
@@ -51,10 +51,18 @@ def bring_peer(case: Case, even_a_weight: bool = False) -> MoveAtUse | None:
     return MoveAtUse(use.place, use.code, wanted_at(case.scene, use.place, case.culprit.device, case.culprit))
 
 
+def _out_of_place(case: Case) -> Fix | None:
+    """For a sum that starts from a number on the CPU. It may widen the sum's type, so it needs a trial."""
+    culprit, made = case.culprit, case.first.site
+    is_own_sum = culprit.is_cpu_scalar and made is not None and made.is_same_function(case.scene.site)
+    fix = AddOutOfPlace(made, culprit.expression) if is_own_sum and not case.was_put_on_cpu_by_name else None
+    return fix if fix and fix.edits(case.scene.sources) else None
+
+
 def either_end(case: Case, origin: Fix | None, prefers_origin: bool = True) -> list[Fix | None]:
     """The tensor's other uses would feel a fix at the origin, and not one at the failing line."""
     if case.culprit.is_written:
-        return [origin, bring_peer(case)]
+        return [origin, _out_of_place(case), bring_peer(case)]
     return [origin, at_use(case)] if prefers_origin else [at_use(case), origin]
 
 

@@ -6,19 +6,20 @@ import ast
 from dataclasses import replace
 
 from .. import native
-from ..fixes.devices import GiveDevice, RetargetMove, SelectDevice
+from ..fixes.devices import AskForDefault, GiveDevice, RetargetMove, SelectDevice
 from ..fixes.fix import Rewrite
 from ..fixes.moves import MoveVariable
 from ..python.stacks import Code, from_own_code, passes, site_at, site_of
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, modules_on, registered_tensors
-from ..pytorch.placement import How, Placement
+from ..pytorch.placement import Default, How, Placement
 from ..pytorch.process import current_device, where_program_chose_device
 from ..pytorch.tensors import Placed, device_of, is_gpu
 from ..pytorch.wordings import CAPTURED_COPY
 from ..source.tree import names_in, of_kind
 from .candidates import at_use, either_end, general, last_resort
 from .case import Case, Diagnosis, cause
+from .culprit import query_for_default
 
 _MAX_MODULES_LOOKED_AT = 30
 _THREAD = Code("/threading.py")
@@ -148,6 +149,9 @@ def _fixed_device(case: Case) -> Diagnosis | None:
     Fix: Take the device from the tensors that it meets."""
     first, culprit, on_gpu = case.first, case.culprit, is_gpu(case.culprit.device)
     details = [f"{case.quoted(first)} put it on {culprit.device}."]
+    if not on_gpu and Default() and (query := query_for_default(case.scene, culprit)):
+        details.append("torch.Tensor() is on the CPU whatever torch.set_default_device was given.")
+        return Diagnosis(details, [AskForDefault(query), *either_end(case, None)])
     if on_gpu and passes(first.locations, known.REPLICA):
         details.append(f"DataParallel runs this code once on each GPU, and this replica is on {case.target}.")
         return Diagnosis(details, [RetargetMove(first.call, is_in_replica=True)])

@@ -8,12 +8,15 @@ from collections import Counter
 from typing import NamedTuple, Sequence
 
 from ..python.frames import variables_of
+from ..python.stacks import Location
 from ..pytorch.modules import devices_of_module, registered_tensors, registered_with_depths
 from ..pytorch.placement import Default, How, Placement
 from ..pytorch.process import current_device, rank_device
-from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_tensor, placed_inside
 from ..pytorch.wordings import Kind
 from ..scene.scene import Operand, Scene
+from ..source.tree import names_in, of_kind
+from ..source.values import legacy_device_query
 
 
 class Blame(NamedTuple):
@@ -44,18 +47,28 @@ def _stayed_on_the_gpu(operand: Operand) -> bool:
     )
 
 
+def query_for_default(scene: Scene, operand: Operand) -> Location | None:
+    """The `torch.Tensor().device` by which its code meant to put it on the default device."""
+    made = operand.deciding.site if operand.deciding.how is How.EXPLICIT else None
+    query = made and legacy_device_query(scene.sources.of(made), made.line)
+    return scene.sources.of(made).place_of(query, "") if made and query else None
+
+
 def _size(operand: Operand) -> int:
     return math.prod(length for length in operand.shape if type(length) is int)
 
 
 def _devices_met_later(scene: Scene, operands: Sequence[Operand], results: set[str]) -> set[str]:
-    """The GPUs of the variables, other than the operands, on the lines that read the failing line's result."""
+    """The GPUs of the variables, other than the operands, that the failing line adds to, or that its result meets."""
     if scene.site is None or scene.site_frame is None:
         return set()
     source = scene.sources.of(scene.site)
     names = {name for line in source.later_uses(results, scene.site.line) for name in source.names_at(line, ast.Load)}
-    values = [value for name, value in variables_of(scene.site_frame).items() if name in names - results]
-    others = [value for value in values if is_tensor(value) and not any(value is each.value for each in operands)]
+    totals = names_in(each.target for each in of_kind(ast.AugAssign, source.nodes_at(scene.site.line)))
+    variables = variables_of(scene.site_frame)
+    values = [value for name, value in variables.items() if name in names - results and is_tensor(value)]
+    values += placed_inside([value for name, value in variables.items() if name in totals])
+    others = [value for value in values if not any(value is each.value for each in operands)]
     return set(filter(is_gpu, map(device_of, others)))
 
 
@@ -141,6 +154,7 @@ def blame(scene: Scene, operands: Sequence[Operand], default: Default) -> Blame:
         # A model that is on the GPU by default is meant to be. A lone tensor that is may be a surprise.
         lone = [each for each in on_gpu if not each.is_weight and each.deciding.how is not How.LAYER]
         is_surprise = lone == on_gpu and all(default.placed(each.deciding) for each in lone)
+        is_surprise = is_surprise and not any(query_for_default(scene, each) for each in on_cpu)
         if is_surprise or all(map(_stayed_on_the_gpu, on_gpu)):
             return Blame(_foremost(on_gpu), "cpu")
         return Blame(_foremost(on_cpu), some_gpu)

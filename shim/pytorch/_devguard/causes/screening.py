@@ -101,10 +101,14 @@ def _guesses(case: Case, fix: Fix) -> list[Fix]:
 
 
 def _for_a_buffer(case: Case, fixes: list[Fix]) -> list[Fix]:
-    """Where no edit can move its module, a buffer that is only read can still be copied."""
-    is_stuck = bool(fixes) and all(isinstance(fix, MoveModule) and not fix.edits(case.scene.sources) for fix in fixes)
-    use = at_use(case) if is_stuck and case.route and case.route[-1].via is Via.BUFFER else None
-    return [_completed(case, use)] if use and not is_harmful(case, use) else []
+    """Where no edit can move its module, as in a caller that is not being patched, a buffer can still be copied."""
+    is_buffer = bool(case.route) and case.route[-1].via is Via.BUFFER
+    use = at_use(case) if is_buffer and fixes and all(isinstance(fix, MoveModule) for fix in fixes) else None
+    if use is None or is_harmful(case, use):
+        return []
+    if not any(fix.edits(case.scene.sources) for fix in fixes):
+        return [_completed(case, use)]
+    return [replace(_completed(case, use), trust=min(use.trust, Trust.GUESS))] if native.tries_fixes() else []
 
 
 def _completed(case: Case, fix: Fix) -> Fix:

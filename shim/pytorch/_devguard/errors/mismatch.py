@@ -12,6 +12,7 @@ from ..fixes.devices import GiveDevice, ReplaceConstructor, SetLoaderOption
 from ..fixes.explanation import Explanation, Row, explains
 from ..fixes.fix import Rewrite, Trust, Wanted
 from ..fixes.moves import DrawThenMove
+from ..python.frames import span_of
 from ..python.objects import is_a
 from ..python.stacks import below_site, site_at
 from ..pytorch import known, wordings
@@ -38,10 +39,11 @@ def explain_generator(scene: Scene) -> Explanation:
     culprit = row_of(generator, True) if generator else Row("generator", given, "generator", is_culprit=True)
     remake = GiveDevice(site_at(culprit.origin), culprit.name, wanted_at(scene, None, wanted), function="Generator")
     is_direct = all(place.is_in(*known.MODE_WRAPPERS) for place in below_site(scene.locations))
-    draw = DrawThenMove(scene.site, trust=Trust.SAFE if is_direct else Trust.ADVICE)
+    call = scene.site._replace(span=span_of(scene.site_frame)) if scene.site and scene.site_frame else None
+    draw = DrawThenMove(call, trust=Trust.SAFE if is_direct else Trust.ADVICE)
     fixes = [remake] if scene.call.is_in_place or scene.call.outputs is not None else [draw, remake]
     found = Diagnosis(["A generator only serves tensors on its own kind of device, and cannot be moved."], fixes)
-    has_device = "device" in scene.site_keywords or any(operand.is_tensor for operand in operands)
+    has_device = "device" in scene.site_keywords or any(map(is_tensor, scene.call.operands))
     if is_by_default := bool(default) and default.device.startswith(wanted) and not has_device:
         trust = Trust.TRIAL if scene.is_inside(known.SAMPLER) else Trust.ADVICE
         local = SetLoaderOption(scene.own_site, "", remake.wanted, trust) if scene.is_inside(known.LOADER) else remake

@@ -146,7 +146,10 @@ def _explain_toss_up(scene: Scene, operands: list[Operand]) -> Explanation:
     first = next(operand for operand in operands if not operand.may_stay_on_cpu)
     second = next(operand for operand in operands if operand.device != first.device and not operand.may_stay_on_cpu)
     cases = [Case(scene, operands, moved, kept.device) for moved, kept in ((second, first), (first, second))]
-    moves = [replace(move, trust=Trust.ADVICE) for case in cases for move in screened(case, [at_use(case)])]
+    # Either move is harmless, but only a trial can show which one the rest of the program gets along with.
+    moves = [
+        replace(move, trust=min(move.trust, Trust.TRIAL)) for case in cases for move in screened(case, [at_use(case)])
+    ]
     return Explanation(
         scene.error.rule,
         f"{scene.operation_name} mixes {first.device} and {second.device}",

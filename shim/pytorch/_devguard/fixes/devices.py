@@ -61,6 +61,18 @@ class ReplaceConstructor(Fix):
         editor.add_argument(call, dtype if call.keywords else f"{dtype}, device={self.wanted.for_edit}")
 
 
+class AskForDefault(Fix):
+    """The place is the call in `torch.Tensor().device`."""
+
+    operation, takes_device = "give-device", False
+
+    def words(self) -> str:
+        return f"ask for the default device with torch.empty(0).device at {self.at}."
+
+    def edit(self, editor: Editor) -> None:
+        editor.replace(editor.expression(), f"{editor.spell('torch.empty')}(0)")
+
+
 @dataclass(frozen=True)
 class UnderDevice(Fix):
     """For a call or an import whose own code cannot be changed."""

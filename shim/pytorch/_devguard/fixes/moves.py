@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from ..python.syntax import called_name, parse
-from ..source.editor import Editor, require
+from ..source.editor import ATOMS, Editor, require
 from ..source.tree import name_of, names_in, of_kind, receiver_in
 from ..source.values import is_pure, may_be_no_tensor, must_be_tensor, written_by
 from .fix import Fix
@@ -93,6 +93,27 @@ class MoveResult(Fix):
         later = [part for node in written if node.lineno > call.lineno for part in of_kind(ast.expr, ast.walk(node))]
         require(arrays.isdisjoint(map(editor.code_of, later)))
         editor.surround(call, "", f".to({self.wanted.for_edit})")
+
+
+class AddOutOfPlace(Fix):
+    """The place is the call that starts a sum. A 0-dim tensor on the CPU can join any other, but not take it in."""
+
+    operation, takes_device = "rewrite", False
+
+    def words(self) -> str:
+        return f"let the sum go where its terms are: write `{self.subject} = {self.subject} + ...` for each `+=`."
+
+    def edit(self, editor: Editor) -> None:
+        name, start = self.subject, editor.statement(ast.Assign)
+        require(start.value is editor.call() and list(map(name_of, start.targets)) == [name])
+        nodes = list(ast.walk(editor.source.scope_of("", start.lineno)))
+        sums = require([each for each in of_kind(ast.AugAssign, nodes) if name_of(each.target) == name])
+        # Whatever took the tensor earlier would no longer see the sum.
+        reads = [each.lineno for each in of_kind(ast.Name, nodes) if name_of(each, ast.Load) == name]
+        require(all(line > each.lineno for line in reads for each in sums))
+        for each in sums:
+            is_tight = isinstance(each.value, ATOMS) or isinstance(getattr(each.value, "op", None), (ast.Mult, ast.Div))
+            editor.replace_target(each, f"{name} = {name} + " + "(" * (not is_tight), ")" * (not is_tight))
 
 
 class DrawThenMove(Fix):

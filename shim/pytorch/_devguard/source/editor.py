@@ -122,10 +122,10 @@ class Editor:
         require(re.fullmatch(r"(?:[\s,]|#.*\n)*\)", self._between(last, (line, column))))
         return self._change(last, last, f", {code}")
 
-    def replace_target(self, assignment: ast.Assign, before: str, after: str) -> None:
-        """Turns `target = value` into a call that takes the value."""
-        line, column = end_of(assignment.targets[0])
-        equals = require(re.match(rb" *= *(?=[^ \\])", self._lines[line - 1][column:]))
+    def replace_target(self, assignment: ast.Assign | ast.AugAssign, before: str, after: str) -> None:
+        """Puts other code around the value of `target = value` or `target += value`."""
+        line, column = end_of(assignment.targets[0] if isinstance(assignment, ast.Assign) else assignment.target)
+        equals = require(re.match(rb" *\+?= *(?=[^ \\])", self._lines[line - 1][column:]))
         require(not isinstance(assignment.value, ast.Tuple))
         self._change(_start(assignment), (line, column + equals.end()), before)
         self._change(end_of(assignment), end_of(assignment), after)

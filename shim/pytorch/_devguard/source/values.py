@@ -187,6 +187,15 @@ def models_of(call: ast.Call) -> list[ast.expr]:
     return [each.value for each in reads if isinstance(each.value, ast.Name) and each.value.id != "self"]
 
 
+def legacy_device_query(source: Source, line: int) -> ast.Call | None:
+    """The call in the one `torch.Tensor().device` of the line's function, or else of its class."""
+    for scope in reversed(of_kind(ast.ClassDef, source.enclosing(line)) + [source.scope_of("", line)]):
+        owners = [each.value for each in of_kind(ast.Attribute, ast.walk(scope)) if each.attr == "device"]
+        if calls := [each for each in of_kind(ast.Call, owners) if called_name(each) == "Tensor" and not each.args]:
+            return calls[0] if len(calls) == 1 else None
+    return None
+
+
 def likely_devices(source: Source, line: int) -> Iterator[str]:
     """Code that may give the device of a function's data, for when its frame is gone. The likeliest comes first."""
     scope = source.scope_of("", line)
