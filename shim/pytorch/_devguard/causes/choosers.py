@@ -9,7 +9,8 @@ from .. import native
 from ..fixes.devices import AskForDefault, GiveDevice, RetargetMove, SelectDevice
 from ..fixes.fix import Rewrite
 from ..fixes.moves import MoveVariable
-from ..python.stacks import Code, from_own_code, passes, site_at, site_of
+from ..python.runners import THREAD
+from ..python.stacks import from_own_code, passes, site_at, site_of
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, modules_on, registered_tensors
 from ..pytorch.placement import Default, How, Placement
@@ -17,12 +18,11 @@ from ..pytorch.process import current_device, where_program_chose_device
 from ..pytorch.tensors import Placed, device_of, is_gpu
 from ..pytorch.wordings import CAPTURED_COPY
 from ..source.tree import names_in, of_kind
-from .candidates import at_use, either_end, general, last_resort
+from .candidates import at_use, bring_peer, either_end, general, last_resort
 from .case import Case, Diagnosis, cause
 from .culprit import query_for_default
 
 _MAX_MODULES_LOOKED_AT = 30
-_THREAD = Code("/threading.py")
 _ON_CPU_UNASKED = (How.FACTORY, How.TENSOR_TYPE, How.FROM_NUMPY)
 
 
@@ -73,8 +73,11 @@ def _sent_to_current_gpu(case: Case) -> Diagnosis | None:
             0 if scene.has_several_ranks else len(fixes), SelectDevice(site_at(from_own_code(case.first.stack)))
         )
     detail = f"{case.quoted(case.first)} gives no index, so it went to the current device, {case.culprit.device}."
+    if (made := case.first.site) and scene.sources.of(made).is_cached(made.line):
+        each = Rewrite(made, advice=f"give the function at {made} a device parameter, so that it keeps one for each.")
+        return Diagnosis([detail, "Its function keeps that result for all its callers."], [at_use(case), each])
     chosen_at, started_at = where_program_chose_device(), native.where_work_was_started()
-    if case.culprit.device != "cuda:0" or not passes(case.first.locations, _THREAD) or scene.replica_device:
+    if case.culprit.device != "cuda:0" or not passes(case.first.locations, THREAD) or scene.replica_device:
         return Diagnosis([detail], fixes, related=[("This thread last chose its device", chosen_at)])
     if chosen_at:
         # That choice was the failing thread's alone.
@@ -158,6 +161,9 @@ def _fixed_device(case: Case) -> Diagnosis | None:
     if culprit.is_written and len({each.storage for each in case.relatives if each.origin == first.stack}) > 1:
         advice = f"make each tensor of {first.where} on the device where it will be used, with device=."
         return Diagnosis(details, [Rewrite(first.call, culprit.name, advice=advice)])
+    if culprit.is_written and first.is_move and first.asked == "cpu" and not first.is_followed:
+        # A copy that is sent to the CPU and updated there is meant to stay there.
+        return Diagnosis(details, [bring_peer(case, even_a_weight=True)])
     # The lines between may need it where it was put.
     if case.is_derived and first.is_move and not case.scene.has_several_ranks:
         return Diagnosis(details, [at_use(case)])

@@ -8,7 +8,8 @@ from collections import Counter
 from typing import NamedTuple, Sequence
 
 from ..python.frames import variables_of
-from ..python.stacks import Location
+from ..python.runners import THREAD
+from ..python.stacks import Location, passes
 from ..pytorch.modules import devices_of_module, registered_tensors, registered_with_depths
 from ..pytorch.placement import Default, How, Placement
 from ..pytorch.process import current_device, rank_device
@@ -82,6 +83,7 @@ class _Doubts(NamedTuple):
     is_shared_by_layers: bool
     unaskedness: int  # By a default, by a checkpoint, or by being the current GPU.
     meets_a_weight: bool
+    is_where_a_thread_starts: bool
     is_made_away_from_the_model: bool
     is_outnumbered: bool
     is_away_from_what_comes_next: bool  # The later lines that take the result bring tensors of another GPU.
@@ -117,6 +119,7 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
             operand.is_weight and scene.is_shared(operand.route[-1].owner) and bool(hosts - {operand.device}),
             3 if default.placed(made) else {How.LOADED: 2, How.CURRENT_GPU: 1}.get(made.how, 0),
             len(weights) == 1 and not operand.is_weight,
+            made.how is How.CURRENT_GPU and operand.device == "cuda:0" and passes(made.locations, THREAD),
             is_made_by_name and any(map(is_gpu, models)) and operand.device not in models,
             is_outnumbered,
             len(awaited) == 1 and operand.device not in awaited and not operand.is_written,

@@ -12,14 +12,14 @@ import torch
 from .. import native
 from ..fixes.fix import Wanted
 from ..python.frames import receiver_of
-from ..python.objects import attributes_of, is_a
+from ..python.objects import attributes_of, is_a, values_of
 from ..python.stacks import Location, passes, recorded
 from ..python.syntax import called_name
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, registered_tensors
 from ..pytorch.placement import Placement
 from ..pytorch.process import current_device, rank_device
-from ..pytorch.tensors import Placed, device_of, is_gpu, is_module, is_placed, is_tensor
+from ..pytorch.tensors import Placed, device_of, is_gpu, is_module, is_placed, is_tensor, placed_inside
 from ..source.tree import name_of, of_kind, receiver_in
 from ..source.values import is_pure, may_be_no_module, may_be_no_tensor
 from .scene import Operand, Scene
@@ -84,10 +84,17 @@ def _from_data(scene: Scene, place: Location, device: str, peer: Operand) -> Ite
                 yield source.code_of(part) + suffix
 
 
+def _ends_on(sequence: object, device: str) -> list[int]:
+    items = values_of(sequence)
+    return [at for at in (0, -1) if items and is_tensor(items[at]) and device_of(items[at]) == device]
+
+
 def _holders(scene: Scene, place: Location, device: str, peer: Operand | None) -> Iterator[tuple[int, str]]:
     """What was seen to have the device. Each has a rank: the lowest is most surely right in other runs too."""
     scope, source = Scope(scene, place), scene.sources.of(place)
     is_failing_line = place.is_same_line(scene.site)
+    if peer and peer.is_tensor and place.function != "<module>" and place.is_same_function(scene.site):
+        yield from [(_ADVICE_ONLY, f"{peer.expression}.device")] * (scope.globals.get(peer.expression) is peer.value)
     for name, value in scope.variables():
         if may_be_no_tensor(source, ast.Name(name, ast.Load()), place.line) and not names_device(value):
             continue
@@ -95,6 +102,11 @@ def _holders(scene: Scene, place: Location, device: str, peer: Operand | None) -
             is_akin = peer is not None and Placed(value).deciding_origin == peer.deciding_origin
             rank = 3 if place.function == "<module>" or not is_akin else 0 if peer and value is peer.value else 1
             yield rank, f"{name}.device"
+        elif type(value) in (list, tuple) and (ends := _ends_on(value, device)):
+            # Another caller's list may be empty, but then no call refuses it for being mixed.
+            is_mixed = len(set(map(device_of, placed_inside(value)))) > 1
+            is_refused = is_mixed and is_failing_line and any(given.value is value for given in scene.site_arguments)
+            yield 3 if is_refused else _ADVICE_ONLY, f"{name}[{ends[0]}].device"
         elif peer and is_failing_line and peer.is_tensor and not is_placed(value):
             route = scene.references.route_from(partial(operator.is_, value), peer.value, 3)
             if route and name in scene.namer.names_at_site and all(str(link.key).isidentifier() for link in route):

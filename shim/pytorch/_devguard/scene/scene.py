@@ -6,13 +6,13 @@ import ast
 import copy
 from collections import Counter
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from types import FrameType
 from typing import Iterable, NamedTuple, Sequence
 
 from .. import native
 from ..python.frames import Moment, location_of, receiver_of, values_in, variables_of
-from ..python.objects import items_of
+from ..python.objects import items_of, values_of
 from ..python.owners import is_own, is_torch, is_users
 from ..python.stacks import NO_STACK, Code, Location, Stack, forwarding_depth, passes, stack_at
 from ..python.value_stack import Operation, current_operation
@@ -212,10 +212,11 @@ class Scene:
         """For what PyTorch's own code made or holds, and the user has no name for."""
         if self.is_inside(known.CHECKPOINT_ENTRY):
             return "the empty tensor that torch.load fills" if operand.is_tensor else "the checkpoint's data"
-        for batch in values_in(self.frames, known.PINNING):
-            for key, item in items_of(batch):
+        samples = [sample for batch in values_in(self.frames, known.COLLATION) for sample in values_of(batch)]
+        for holder, contents in (("batch", values_in(self.frames, known.PINNING)), ("sample", samples)):
+            for key, item in chain.from_iterable(map(items_of, contents)):
                 if item is operand.value and type(key) in (int, str):
-                    return f"batch[{key!r}]"
+                    return f"{holder}[{key!r}]"
         use = self.use_of(operand)
         inside = [variable.name for variable in self.references.variables(operand.value)]
         return use.text if use and not use.is_container else next(iter(inside), self.call.position_of(operand.value))

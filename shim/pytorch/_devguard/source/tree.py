@@ -206,6 +206,11 @@ class Source:
         """Whether the line's function does, besides a method's own object."""
         return len(self._parameters_at(line)) > bool(of_kind(ast.ClassDef, self.enclosing(line)))
 
+    def is_cached(self, line: int) -> bool:
+        """Whether the line's function gives later callers the result of an earlier call."""
+        decorators = names_in(getattr(self.scope_of("", line), "decorator_list", []))
+        return any(name.lstrip(".") in ("cache", "lru_cache") for name in decorators)
+
     def passes_a_parameter(self, place: Location) -> bool:
         """Whether the call there is given one of its function's own parameters."""
         call = self.call_at(place)
