@@ -22,14 +22,16 @@ _was_split: dict[Hashable, bool] = {}  # By the kind of call.
 
 
 def _device_maps(model: Module) -> list[DeviceMap]:
-    """All that accelerate chooses as the room on the first GPU grows. Bisection finds where its choice changes."""
+    """All that accelerate chooses as the room on a GPU grows. Bisection finds where its choice changes."""
     from accelerate import infer_auto_device_map
 
     sizes = [each.numel() * each.element_size() for each in (*model.parameters(), *model.buffers()) if each.numel()]
     plenty, unsplit = 2 * sum(sizes), list(model._no_split_modules)
 
     def chosen(room: int) -> DeviceMap:
-        return dict(infer_auto_device_map(model, {0: room, 1: plenty}, no_split_module_classes=unsplit))
+        # It keeps a layer's room free on the first GPU, which hides the last cuts. So we ask what fits on a later one.
+        placed = infer_auto_device_map(model, {0: 0, 1: room}, no_split_module_classes=unsplit, offload_buffers=True)
+        return {name: FIRST.index if device in (0, 1) else HOME.index for name, device in placed.items()}
 
     def after(least: int, first: DeviceMap, most: int, last: DeviceMap) -> list[DeviceMap]:
         if first == last or most - least <= min(sizes):
