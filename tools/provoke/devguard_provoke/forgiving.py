@@ -113,8 +113,10 @@ class Provoked(excuses.Excuses):
 
     def _stands(self, found: Explanation, in_library: bool) -> bool:
         culprit = found.culprit or Row("")
+        if in_library and _callers_line(found.stack) in unprovoked_calls:
+            return False
         if found.needs_the_cpu:
-            return in_library and found.call != "pin_memory" and _callers_line(found.stack) not in unprovoked_calls
+            return in_library and found.call != "pin_memory"
         if is_splitting and in_library and {"cuda:0", "cuda:1"} <= {row.device for row in found.operands}:
             return True
         strays = [row for row in (culprit, *found.operands) if row.device not in ("", str(HOME)) and row.origin]
