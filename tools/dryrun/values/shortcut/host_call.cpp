@@ -1,6 +1,7 @@
 #include "tools/dryrun/values/shortcut/host_call.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace devguard::dryrun {
 namespace {
@@ -11,26 +12,35 @@ using torch::Value;
 
 bool is_tensor(const Value& value) { return value.tag == Tag::kTensor && torch::is_defined(value); }
 
-bool deliver_all(std::span<Value> results, std::span<Value> computed);
+bool deliver_all(std::span<Value> results, std::span<Value> computed, bool sizes_are_final);
 
-bool deliver_one(Value& result, Value& computed) {
+bool resize(Value& result, TensorView& view, std::span<const std::int64_t> sizes) {
+  view.sizes = sizes;
+  const Value larger = view.device >= 0 ? torch::allocate(view) : Value{};
+  if (!is_tensor(larger)) return false;
+  torch::release(std::exchange(result, larger));
+  return torch::look_at(result, view);
+}
+
+bool deliver_one(Value& result, Value& computed, bool sizes_are_final) {
   if (result.tag == Tag::kList && computed.tag == Tag::kList)
-    return deliver_all(result.list().items.all(), computed.list().items.all());
+    return deliver_all(result.list().items.all(), computed.list().items.all(), sizes_are_final);
   if (result.tag != Tag::kTensor && computed.tag != Tag::kTensor) {
     std::swap(result, computed);
     return true;
   }
   if (!is_tensor(result) || !is_tensor(computed)) return true;
   TensorView to, from;
-  if (!torch::look_at(result, to) || !torch::look_at(computed, from) || !std::ranges::equal(to.sizes, from.sizes))
-    return false;
+  if (!torch::look_at(result, to) || !torch::look_at(computed, from)) return false;
+  if (!std::ranges::equal(to.sizes, from.sizes) && (sizes_are_final || !resize(result, to, from.sizes))) return false;
   OwnedStack target;
   target.push(torch::alias(to));
   return is_tensor(*target->begin) && torch::copy(*target->begin, computed);
 }
 
-bool deliver_all(std::span<Value> results, std::span<Value> computed) {
-  return std::ranges::equal(results, computed, deliver_one);
+bool deliver_all(std::span<Value> results, std::span<Value> computed, bool sizes_are_final) {
+  return std::ranges::equal(results, computed,
+                            [=](Value& result, Value& own) { return deliver_one(result, own, sizes_are_final); });
 }
 
 }  // namespace
@@ -98,6 +108,8 @@ bool HostCall::compute_into(const torch::Kernel& kernel, const torch::Operator& 
          (std::ranges::equal(written.strides, result.strides) || (written.is_contiguous() && result.is_contiguous()));
 }
 
-bool HostCall::deliver(std::span<Value> results) { return deliver_all(results, stack_->all()); }
+bool HostCall::deliver(std::span<Value> results, bool sizes_are_final) {
+  return deliver_all(results, stack_->all(), sizes_are_final);
+}
 
 }  // namespace devguard::dryrun

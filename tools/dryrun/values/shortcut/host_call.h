@@ -35,6 +35,7 @@ class HostCall {
   bool add(const torch::Value& argument, bool is_written);
 
   bool has_narrow_type() const { return has_narrow_type_; }
+  std::int32_t gpu() const { return device_; }
 
   // Has the kernel of an `out=` overload write into `result`. False if it did not.
   bool compute_into(const torch::Kernel& kernel, const torch::Operator& op, std::uint64_t keys,
@@ -44,8 +45,9 @@ class HostCall {
     kernel(op, keys, *stack_);
   }
 
-  // Puts what `compute` returned into what the CUDA kernel returned. False if the two differ in shape.
-  bool deliver(std::span<torch::Value> results);
+  // Puts what `compute` returned into what the CUDA kernel returned. A result of another size is replaced if its size
+  // was a guess, and otherwise gives false.
+  bool deliver(std::span<torch::Value> results, bool sizes_are_final);
 
  private:
   // Poses as a list of PyTorch's. It copies the reference count of one that outlives it, so PyTorch never frees it.

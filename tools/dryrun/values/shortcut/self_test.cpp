@@ -59,7 +59,7 @@ bool compute(const torch::Operator& op, std::span<Value> arguments) {
   const auto add = [&](const Value& argument) { return call.add(argument, false); };
   if (!add(*arguments[1].list().items.begin) || !std::ranges::all_of(arguments.subspan(1), add)) return false;
   call.compute(python_kernel, op, known_keys);
-  return call.deliver(arguments.first(1));
+  return call.deliver(arguments.first(1), true);
 }
 
 void kernel(void* functor, const torch::Operator& op, std::uint64_t keys, torch::Stack* stack) {

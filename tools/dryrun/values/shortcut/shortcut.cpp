@@ -6,6 +6,7 @@
 #include <atomic>
 #include <exception>
 #include <optional>
+#include <utility>
 
 #include "tools/dryrun/values/shortcut/host_call.h"
 #include "tools/simulator/common/private_api.h"
@@ -14,12 +15,14 @@ namespace devguard::dryrun {
 
 // How an operator is computed. shortcut.py has the same structure.
 struct Recipe {
-  const torch::Kernel* cpu;
+  const torch::Kernel* cpu;  // Null if only the adapted kernel will do.
   const torch::Kernel* cpu_into;  // Of the `out=` overload, or null.
   const torch::Operator* into;
+  const torch::Kernel* adapted;  // From adapted.py, or null.
+  const torch::Operator* adapted_operator;
   std::uint32_t arguments, results;
   std::uint32_t written;  // A bit for each argument.
-  bool returns_written, is_pointwise, is_widened;
+  bool returns_written, is_pointwise, is_widened, has_outs;
 };
 
 struct Interception {
@@ -40,6 +43,19 @@ std::uint64_t cpu_keys, excluded_keys;
 decltype(&devguard_sim_rehearse) rehearse;
 decltype(&devguard_sim_rehearsal) rehearsal;
 
+// What this thread's adapted kernel is told, and whether it has ended without an interrupt.
+thread_local std::int32_t gpu_of_call = 0;
+thread_local bool may_fall_back = true;
+
+// Takes up the rehearsal around a call again, which the call's own has ended.
+struct OuterRehearsal {
+  unsigned state;
+
+  ~OuterRehearsal() {
+    if ((state & kDevguardSimRehearsing) != 0) rehearse(state);
+  }
+};
+
 std::atomic<Interception*>& slot_of(const void* functor) {
   for (std::size_t at = reinterpret_cast<std::uintptr_t>(functor) % kSlots;; at = (at + 1) % kSlots) {
     const Interception* found = interceptions[at].load(std::memory_order_acquire);
@@ -50,16 +66,24 @@ std::atomic<Interception*>& slot_of(const void* functor) {
 bool compute(const Recipe& recipe, const torch::Operator& op, HostCall& call, std::span<torch::Value> results,
              bool sizes_are_final) {
   const torch::ExcludedKeys backends_only(excluded_keys);
+  const bool is_adapted = recipe.cpu == nullptr || (recipe.is_widened && call.has_narrow_type());
   try {
     // Some CPU kernels take a contiguous output for granted.
     torch::TensorView result;
-    if (recipe.cpu_into != nullptr && sizes_are_final && results[0].tag == torch::Tag::kTensor &&
+    if (!is_adapted && recipe.cpu_into != nullptr && sizes_are_final && results[0].tag == torch::Tag::kTensor &&
         torch::is_defined(results[0]) && torch::look_at(results[0], result) &&
         (recipe.is_pointwise || result.is_contiguous()))
       return call.compute_into(*recipe.cpu_into, *recipe.into, cpu_keys, result);
-    call.compute(*recipe.cpu, op, cpu_keys);
-    return recipe.returns_written || call.deliver(results);
+    if (is_adapted) {
+      gpu_of_call = call.gpu();
+      may_fall_back = false;
+      call.compute(*recipe.adapted, *recipe.adapted_operator, cpu_keys);
+    } else {
+      call.compute(*recipe.cpu, op, cpu_keys);
+    }
+    return recipe.returns_written || call.deliver(results, sizes_are_final);
   } catch (const std::exception&) {
+    if (!std::exchange(may_fall_back, true)) throw;
     torch::note_caught_exception();
     return false;
   }
@@ -79,22 +103,30 @@ std::optional<unsigned> rehearse_call(const torch::Kernel& cuda, const torch::Op
   return rehearse(0);
 }
 
+bool add_all(HostCall& call, const Recipe& recipe, std::span<const torch::Value> arguments) {
+  for (std::size_t at = 0; at < arguments.size(); ++at) {
+    if (!call.add(arguments[at], (recipe.written >> at & 1) != 0)) return false;
+  }
+  return recipe.adapted == nullptr || call.gpu() >= 0;
+}
+
 // False if the call is left to Python, with the stack as it was.
 bool take_shortcut(Interception& self, const Recipe& recipe, const torch::Operator& op, std::uint64_t keys,
-                   torch::Stack& stack) {
+                   torch::Stack& stack, OuterRehearsal outer) {
   const std::size_t base = stack.all().size() - recipe.arguments;
   OwnedStack arguments;  // The CUDA kernel lets go of its own.
-  HostCall call;
-  for (std::size_t at = 0; at < recipe.arguments; ++at) {
-    if (!call.add(stack.begin[base + at], (recipe.written >> at & 1) != 0)) return false;
-  }
-  if (recipe.is_widened && call.has_narrow_type()) return false;
+  HostCall call, resized;
+  if (!add_all(call, recipe, stack.top(recipe.arguments))) return false;
   for (const torch::Value& argument : stack.top(recipe.arguments)) arguments.push(torch::retained(argument));
 
-  const std::optional<unsigned> activity = rehearse_call(self.cuda, op, keys, stack);
-  if (activity) {
-    if ((*activity & (kDevguardSimDroppedWork | kDevguardSimReadBack)) == 0) return true;
-    if (compute(recipe, op, call, stack.top(recipe.results), (*activity & kDevguardSimReadBack) == 0)) return true;
+  if (const std::optional<unsigned> activity = rehearse_call(self.cuda, op, keys, stack)) {
+    const unsigned missed = *activity & (kDevguardSimDroppedWork | kDevguardSimReadBack);
+    outer.state |= missed;
+    if (missed == 0) return true;
+    const bool is_ready = !recipe.has_outs || add_all(resized, recipe, arguments->all());
+    if (is_ready && compute(recipe, op, recipe.has_outs ? resized : call, stack.top(recipe.results),
+                            (*activity & kDevguardSimReadBack) == 0))
+      return true;
   }
 
   // Python has to rehearse this call again, so it gets the later ones at once.
@@ -109,12 +141,12 @@ void kernel(void* functor, const torch::Operator& op, std::uint64_t keys, torch:
   Interception& self = *slot_of(functor).load(std::memory_order_acquire);
   const unsigned state = rehearsal();
   if ((state & kDevguardSimRehearsing) != 0) {
-    const bool is_computed = self.is_computed_in_rehearsals || (state & kDevguardSimReadsValues) != 0;
-    return (is_computed ? self.python : self.cuda)(op, keys, *stack);
+    if ((state & kDevguardSimReadsValues) != 0) return self.python(op, keys, *stack);
+    if (!self.is_computed_in_rehearsals) return self.cuda(op, keys, *stack);
   }
   const Recipe* recipe = self.recipe.load(std::memory_order_acquire);
   const bool is_plain = recipe != nullptr && (state & kDevguardSimQueued) == 0 && !is_paused && !torch::has_observers();
-  if (!is_plain || !take_shortcut(self, *recipe, op, keys, *stack)) self.python(op, keys, *stack);
+  if (!is_plain || !take_shortcut(self, *recipe, op, keys, *stack, {state})) self.python(op, keys, *stack);
 }
 
 }  // namespace
@@ -145,6 +177,9 @@ Interception* devguard_shortcut_intercept(const torch::Operator* op, const torch
 void devguard_shortcut_compute(Interception* interception, const Recipe* recipe) {
   if (std::max(recipe->arguments + 1, recipe->results) <= OwnedStack::kCapacity) interception->recipe = recipe;
 }
+
+std::int32_t devguard_shortcut_gpu() { return gpu_of_call; }
+void devguard_shortcut_may_fall_back() { may_fall_back = true; }
 
 void devguard_shortcut_pause(bool paused) { is_paused = paused; }
 }

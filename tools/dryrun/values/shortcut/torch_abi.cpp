@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 namespace devguard::dryrun::torch {
 namespace {
@@ -29,6 +30,8 @@ struct {
   int (*delete_handle)(void**);
   int (*from_blob)(void*, std::int64_t rank, const std::int64_t* sizes, const std::int64_t* strides,
                    std::int64_t offset, std::int32_t type, std::int32_t device_type, std::int32_t index, void***);
+  int (*empty)(std::int64_t rank, const std::int64_t* sizes, const std::int64_t* strides, std::int32_t type,
+               std::int32_t device_type, std::int32_t index, void***);
   int (*copy)(const void* to, const void* from, std::int32_t non_blocking);
   Question is_conjugated, is_negated, is_zero;
   bool (*has_callbacks)();
@@ -69,6 +72,7 @@ bool bind(void* library) {
          find(api.new_handle, "aoti_torch_new_tensor_handle") &&
          find(api.delete_handle, "aoti_torch_delete_tensor_object") &&
          find(api.from_blob, "aoti_torch_create_tensor_from_blob") && find(api.copy, "aoti_torch_copy_") &&
+         find(api.empty, "aoti_torch_empty_strided") &&
          find(api.is_conjugated, relied::kIsConjugated) && find(api.is_negated, relied::kIsNegated) &&
          find(api.is_zero, relied::kIsZero) && find(api.has_callbacks, relied::kHasCallbacks) &&
          find(api.exclude_keys, relied::kExcludeKeys) && find(api.restore_keys, relied::kRestoreKeys) &&
@@ -129,6 +133,16 @@ Value alias(const TensorView& view) {
   void** handle = nullptr;
   const auto rank = static_cast<std::int64_t>(view.sizes.size());
   if (api.from_blob(view.data, rank, view.sizes.data(), view.strides.data(), 0, view.type, api.cpu, -1, &handle) != 0)
+    return {};
+  return {taken_from(handle), Tag::kTensor};
+}
+
+Value allocate(const TensorView& like) {
+  std::vector<std::int64_t> strides(like.sizes.size(), 1);
+  for (std::size_t axis = strides.size(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * std::max<std::int64_t>(like.sizes[axis], 1);
+  void** handle = nullptr;
+  if (api.empty(std::ssize(strides), like.sizes.data(), strides.data(), like.type, api.cuda, like.device, &handle) != 0)
     return {};
   return {taken_from(handle), Tag::kTensor};
 }

@@ -83,6 +83,9 @@ bool look_at(const Value& tensor, TensorView& view);
 // A CPU tensor over the same bytes, which does not keep them alive. None if PyTorch refuses.
 Value alias(const TensorView& view);
 
+// A contiguous tensor of that size, type and GPU, with no values yet. None if PyTorch refuses.
+Value allocate(const TensorView& like);
+
 bool copy(const Value& to, const Value& from);
 
 bool has_observers();

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 
 from .. import host, log
-from . import scopes, shortcut_self_test, simulator
+from . import adapted, scopes, shortcut_self_test, simulator
 from .schema import Schema
 
 
 class _Recipe(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("cpu", "cpu_into", "into")),
+        *((name, c_void_p) for name in ("cpu", "cpu_into", "into", "adapted", "adapted_operator")),
         *((name, c_uint32) for name in ("arguments", "results", "written")),
-        *((name, c_bool) for name in ("returns_written", "is_pointwise", "is_widened")),
+        *((name, c_bool) for name in ("returns_written", "is_pointwise", "is_widened", "has_outs")),
     )
 
 
@@ -78,36 +78,43 @@ _reasons_to_pause: set[str] = set()
 def intercept(name: str, cuda_kernel: Any, is_computed_in_rehearsals: bool) -> None:
     """Called when the operator's Python kernel has just taken the place of `cuda_kernel`."""
     if _library is not None:
-        base, _, overload = name.partition(".")
-        operator = torch._C._dispatch_find_schema_or_throw(base, overload)
-        parts = map(_inside, (operator, torch.library.get_kernel(name, "CUDA"), cuda_kernel))
+        parts = _operator(name), *map(_inside, (torch.library.get_kernel(name, "CUDA"), cuda_kernel))
         _without_recipe[name] = _library.devguard_shortcut_intercept(*parts, is_computed_in_rehearsals)
 
 
-def _is_plain(schema: Schema, result: Any, has_read_device: bool) -> bool:
-    # These two need their stand-ins only in half precision, which the shortcut leaves to Python.
-    needs_stand_in = schema.stand_in and schema.name not in ("_softmax", "_log_softmax")
-    if needs_stand_in or schema.is_random or schema.outs or (schema.written and not schema.returns_written):
+def _is_plain(schema: Schema, result: Any) -> bool:
+    """Python starts a call again if the shortcut gives up, so no argument may be half updated by then."""
+    if (schema.outs and not schema.is_pointwise) or (schema.written and not schema.returns_written):
         return False
-    tensors = list(host.tensors_in(result))
-    # The size of a result that follows a read may depend on data.
-    return not (tensors and has_read_device) and all(host.is_dense(each) and not each.is_quantized for each in tensors)
+    is_dense = all(host.is_dense(each) and not each.is_quantized for each in host.tensors_in(result))
+    return is_dense and adapted.is_possible(schema)
+
+
+def _operator(name: str) -> c_void_p:
+    base, _, overload = name.partition(".")
+    return _inside(torch._C._dispatch_find_schema_or_throw(base, overload))
 
 
 def learn(name: str, schema: Schema, result: Any, has_read_device: bool) -> None:
     """The first call that Python has computed shows whether the operator's later calls can do without it."""
     interception = _without_recipe.pop(name, None)
-    if interception is None or not name.startswith("aten::") or not _is_plain(schema, result, has_read_device):
+    if interception is None or not name.startswith("aten::") or not _is_plain(schema, result):
         return
     recipe = _Recipe(
-        cpu=_inside(torch.library.get_kernel(name, "CPU")),
         arguments=len(schema.names),
         results=schema.return_count,
         written=sum(1 << at for at in schema.written),
         returns_written=schema.returns_written,
         is_pointwise=schema.is_pointwise,
         is_widened=schema.is_widened,
+        has_outs=bool(schema.outs),
     )
+    # These two need their stand-ins only in half precision.
+    if not schema.is_random and (schema.stand_in is None or schema.name in ("_softmax", "_log_softmax")):
+        recipe.cpu = _inside(torch.library.get_kernel(name, "CPU"))
+    if schema.is_random or schema.is_widened:
+        twin = adapted.define(schema, _library.devguard_shortcut_gpu, _library.devguard_shortcut_may_fall_back)
+        recipe.adapted, recipe.adapted_operator = _inside(torch.library.get_kernel(twin, "CPU")), _operator(twin)
     if schema.into is not None:
         variant = schema.into[0]
         recipe.cpu_into, recipe.into = (
