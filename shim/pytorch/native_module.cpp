@@ -155,6 +155,7 @@ Object* parsed_call(Object*) {
                              call.keywords);
 }
 
+Object* where_call_failed(Object*) { return api().Py_BuildValue("I", stack_of_failed_call()); }
 Object* where_default_was_set(Object*) { return api().Py_BuildValue("I", pytorch::where_default_was_set()); }
 Object* where_device_was_set(Object*) { return api().Py_BuildValue("K", pack(devguard::where_device_was_set())); }
 Object* where_work_was_started(Object*) { return api().Py_BuildValue("I", python::where_work_was_started()); }
@@ -460,6 +461,7 @@ constexpr python::MethodDefinition kFunctions[] = {
     define<request_at>("request_at"),
     define<is_used_on_cpu>("is_used_on_cpu"),
     define<parsed_call>("parsed_call"),
+    define<where_call_failed>("where_call_failed"),
     define<where_default_was_set>("where_default_was_set"),
     define<where_device_was_set>("where_device_was_set"),
     define<where_work_was_started>("where_work_was_started"),

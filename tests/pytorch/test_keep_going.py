@@ -175,3 +175,23 @@ def test_batches_ends_every_kind_of_pass_and_the_summary_says_so(tmp_path):
     assert (result.status, result.stdout) == (0, "[2, 2, 2, 2, 1] 25\n"), result.stderr
     assert re.search(r"no findings in the part that ran\..*ended after batch 2", result.stderr, re.DOTALL)
     assert result.report["cut_short"]
+
+
+def test_a_cause_that_breaks_many_layers_is_diagnosed_once(tmp_path):
+    code = """
+        import sys
+        def scaled(x, scale):
+            return x * scale
+        scales = [torch.ones(3) for _ in range(3)]
+        scaled(x, scales[0])
+        explainer = sys.modules["_devguard.errors.explain"]
+        explain = explainer.explain
+        explainer.explain = lambda *given: print("diagnosed") or explain(*given)
+        scaled(x, scales[1])
+        scaled(x, scales[2])
+        stray = torch.ones(3)
+        scaled(x, stray)
+    """
+    result = run_code(tmp_path, code)
+    assert result.stdout == "diagnosed\n", result.stderr
+    assert [(each["culprit"]["origin"]["line"], each["count"]) for each in result.findings] == [(7, 3), (14, 1)]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Callable
+from typing import Callable, Hashable
 
 from .. import native
-from ..fixes.explanation import FindingId
+from ..fixes.explanation import Explanation, FindingId
 from ..outcome import notes
 from ..python.frames import location_of
 from ..python.owners import is_dry_run, is_own
@@ -23,7 +23,7 @@ from .repairs import Arguments, Call, Repair, repair_for
 _is_handled: dict[FindingId, bool] = {FindingId(0): False}
 
 
-def _attempt(repair: Repair, note: notes.Note) -> Arguments:
+def _attempt(repair: Repair, note: notes.Note, conclude: Callable[[], None]) -> Arguments:
     """Holds the call's result, or nothing if its devices are still refused. Any other error is the program's next."""
     for attempt in repair:
         with notes.muted():
@@ -33,16 +33,16 @@ def _attempt(repair: Repair, note: notes.Note) -> Arguments:
                 error = recognize(notes.message_of(exception))
                 if error and (not error.wording.needs_evidence or error.headline == note.headline):
                     continue
-                _conclude(note)
+                conclude()
                 raise
-        _conclude(note)
+        conclude()
         return (result,)
     return ()
 
 
-def _conclude(note: notes.Note) -> None:
+def _conclude(note: notes.Note, found: Explanation, call: Hashable) -> None:
+    notes.mark_repaired(note, found, call)
     if note.finding:
-        notes.mark_repaired(note.finding)
         native.escalate(note.finding)
 
 
@@ -72,6 +72,8 @@ def plan(
     # A failed operator leaves a tracer without its state, and a copy from the host would invalidate a capture.
     if _is_handled[note.finding] or passes(note.locations, *known.TRACERS) or is_capturing():
         return None
+    found = notes.explanation_of(note)
+    conclude = functools.partial(_conclude, note, found, notes.take_latest_call())
     with known.without_overrides():
-        repair = repair_for(Call(function, (*receiver, *arguments), keywords), error, notes.explanation_of(note))
-    return functools.partial(_attempt, repair, note) if repair else None
+        repair = repair_for(Call(function, (*receiver, *arguments), keywords), error, found)
+    return functools.partial(_attempt, repair, note, conclude) if repair else None

@@ -117,7 +117,7 @@ def _with_state_lent(call: Call, optimizer: Optimizer, strays: list[tuple[Tensor
 
 
 def _in_optimizer_step(call: Call) -> Repair:
-    steps = [frame for frame in outwards(sys._getframe()) if frame.f_code.co_name == "step"]
+    steps = [frame for frame in outwards(sys._getframe(), with_ours=True) if frame.f_code.co_name == "step"]
     optimizer: Optimizer = next(filter(is_optimizer, map(receiver_of, steps)), None)
     if optimizer is None or not hasattr(optimizer, "register_step_post_hook"):
         return []

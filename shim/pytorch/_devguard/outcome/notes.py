@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import Counter
 from types import FrameType
-from typing import Iterator, NamedTuple, Sequence
+from typing import Hashable, Iterator, NamedTuple, Sequence
 
 from .. import native
 from ..fixes.explanation import Explanation, FindingId
@@ -26,6 +26,7 @@ from . import excuses, folding, handoff, swallowed, watchers
 _NO_FINDING = FindingId(0)
 _WORKER_LOOPS = (known.LOADER_WORKER, POOL_WORKER, EXECUTOR_WORKER)
 _MAX_NOTES = 1024
+_MAX_REPEATS = 8192
 # Each change of `pending` is a line in the log, and an error that was survived this often is being handled.
 _MAX_TIMES_PENDING = 16
 _CHECKED_BY_LIBRARIES = (Kind.MIXED, Kind.NEEDS_CPU, Kind.NEEDS_GPU, Kind.NO_DATA, Kind.GENERATOR)
@@ -37,6 +38,7 @@ class Note(NamedTuple):
     headline: str
     locations: tuple[Location, ...]
     depth: int  # Unlike `locations`, this counts the frames of a dry run.
+    identity: int = 0
 
 
 class _State:
@@ -49,6 +51,7 @@ class _State:
         self.excused_keys: set[str] = set()
         self.times_pending: Counter[FindingId] = Counter()
         self.repaired = folding.Repaired()
+        self.repeats: dict[Hashable, tuple[Note, Explanation]] = {}  # Of repaired calls, by folding.exact_call.
         self.swallowed: dict[int, tuple[FindingId, swallowed.Swallowed]] = {}  # By identity, each with its finding.
         self.thread = threading.local()
 
@@ -115,12 +118,16 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
         if not finding:
             from ..errors.explain import explain
 
-            explanation = explain(error, frames, moment)
+            may_fold = native.keeps_going() and moment is Moment.IN_CALL
+            recalled = _state.repaired.recall(error, locations) if may_fold else None
+            explanation = recalled or explain(error, frames, moment)
             if explanation is None:
                 if len(_state.dismissed) < _MAX_NOTES:
                     _state.dismissed.add(_digest(identity, error.headline))
                 return _NO_FINDING
             explanation = explanation._replace(stack=native.intern_frames(locations))
+            if may_fold and not recalled:
+                _state.repaired.remember(explanation, error, locations)
             if (standing := excuses.current.what_stands(explanation)) is None:
                 return _excuse(_state.excused.setdefault(identity, explanation), error, locations)
             explanation = _state.repaired.fold(standing)
@@ -136,21 +143,42 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
         elif not fatal and not is_forwarded:
             _mark_pending(finding)
         if finding:
-            note = Note(finding, key, error.headline, tuple(locations), len(locations) + _dry_run_depth())
-            _state.notes.pop(note, None)
-            _state.notes[note] = None
-            _state.thread.latest = note
-            if len(_state.notes) > _MAX_NOTES:
-                del _state.notes[next(iter(_state.notes))]
+            _keep(Note(finding, key, error.headline, tuple(locations), len(locations) + _dry_run_depth(), identity))
     return finding
+
+
+def _keep(note: Note) -> None:
+    """Needs the lock."""
+    _state.notes.pop(note, None)
+    _state.notes[note] = None
+    _state.thread.latest = note
+    if len(_state.notes) > _MAX_NOTES:
+        del _state.notes[next(iter(_state.notes))]
+
+
+def _counts_as_repaired_before(error: Recognized) -> bool:
+    call = folding.exact_call(error)
+    _state.thread.call = call = call and (call, watchers.cell_number())
+    if call not in _state.repeats:
+        return False
+    with _state.lock:
+        _state.thread.latest, _state.thread.excused = note, _ = _state.repeats[call]
+        if note.finding:
+            _count_repeat(note.identity)
+            _keep(note)
+    return True
 
 
 def error_raised(error: Recognized, moment: Moment = Moment.IN_CALL) -> None:
     if error.wording.raised_by_cuda and native.cuda_failure_was_reported():
         return
-    frames = running_frames()
-    if frames and vars(_state.thread).get("muted") == id(frames[0]):
+    innermost = next(outwards(sys._getframe()), None)
+    if innermost and vars(_state.thread).get("muted") == id(innermost):
         return
+    _state.thread.call = None
+    if moment is Moment.IN_CALL and native.keeps_going() and _counts_as_repaired_before(error):
+        return
+    frames = running_frames()
     watchers.install()
     locations = [location_of(frame) for frame in frames]
     # Stand-ins for tensors, as under torch.compile, raise and catch many errors about the meta device.
@@ -229,9 +257,16 @@ def take_latest() -> Note | None:
     return note
 
 
-def mark_repaired(finding: FindingId) -> None:
+def take_latest_call() -> Hashable:
+    return vars(_state.thread).pop("call", None)
+
+
+def mark_repaired(note: Note, found: Explanation, call: Hashable) -> None:
     with _state.lock:
-        _state.repaired.add(finding, _state.explanations[finding])
+        if note.finding:
+            _state.repaired.add(note.finding, found)
+        if call and len(_state.repeats) < _MAX_REPEATS:
+            _state.repeats[call] = note, found
 
 
 def mark_fatal(finding: FindingId) -> None:

@@ -7,9 +7,9 @@ import contextlib
 _DESCRIPTORS = ("getset_descriptor", "member_descriptor")
 
 
-def is_a(value: object, *classes: type) -> bool:
+def is_a(value: object, *classes: type | tuple[()]) -> bool:
     """Unlike isinstance, this never asks a proxy for its `__class__`."""
-    return any(base is wanted for base in type(value).__mro__ for wanted in classes)
+    return issubclass(type(value), classes)
 
 
 def members_of(owner: object) -> dict[str, object]:
@@ -22,7 +22,7 @@ def attributes_of(value: object) -> dict[str, object]:
     found: dict[str, object] = {}
     for base in type(value).__mro__[:-1]:
         members = type.__getattribute__(base, "__dict__")
-        for name in list(members) if "__slots__" in members else ["__dict__"]:
+        for name in list(members) if "__slots__" in members else ["__dict__"] if "__dict__" in members else ():
             with contextlib.suppress(AttributeError, TypeError):
                 if name == "__dict__" and type(members.get(name)).__name__ in _DESCRIPTORS:
                     found.update(members[name].__get__(value))
@@ -35,7 +35,7 @@ def items_of(value: object) -> list[tuple[object, object]]:
     """The entries of a list, tuple or dict, past any method that a subclass overrides."""
     if is_a(value, dict):
         return list(vars(dict)["items"](value))
-    kind = next((kind for kind in (list, tuple) if is_a(value, kind)), None)
+    kind = list if is_a(value, list) else tuple if is_a(value, tuple) else None
     return list(enumerate(vars(kind)["__iter__"](value))) if kind else []
 
 

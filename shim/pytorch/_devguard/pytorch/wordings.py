@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -192,6 +193,7 @@ class Recognized(NamedTuple):
         return self._replace(wording=self.wording._replace(needs_evidence=True))
 
 
+@lru_cache(maxsize=16)
 def recognize(text: str) -> Recognized | None:
     """None if the message mentions no device."""
     # A re-raised error quotes a traceback, whose indented lines of source code say nothing about the error.
