@@ -104,11 +104,14 @@ void attach_once() noexcept {
   return result;
 }
 
-[[gnu::always_inline]] inline void record_reported_memory(void* data, std::int64_t size, Device device) noexcept {
-  if (data == nullptr || (device.type != Device::kCudaType && device.type != Device::kCpuType)) [[unlikely]]
+[[gnu::always_inline]] inline void record_reported_memory(void* data, std::int64_t size, std::size_t allocated,
+                                                          Device device) noexcept {
+  if (data == nullptr || size == 0 || (device.type != Device::kCudaType && device.type != Device::kCpuType))
+      [[unlikely]]
     return;
   if (size < 0) return remove_block(address_of(data));
-  if (size > 0) record_allocation(address_of(data), size, device.type == Device::kCudaType ? device.index : kCpu);
+  if (device.type == Device::kCpuType) return record_allocation(address_of(data), size, kCpu);
+  record_gpu_allocation(address_of(data), size, device.index, allocated);
 }
 
 }  // namespace
@@ -116,13 +119,13 @@ void attach_once() noexcept {
 // Every block of the caching allocator, and CPU memory that is mapped or shared. Since 2.0.
 DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_REPORT_MEMORY, void, report_memory,
                     (void* data, std::int64_t size, std::size_t allocated, std::size_t reserved, Device device)) {
-  record_reported_memory(data, size, device);
+  record_reported_memory(data, size, allocated, device);
   real_report_memory()(data, size, allocated, reserved, device);
 }
 
 DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_REPORT_MEMORY_BEFORE_2_0, void, report_memory_before_2_0,
                     (void* data, std::int64_t size, std::int64_t allocated, std::int64_t reserved, Device device)) {
-  record_reported_memory(data, size, device);
+  record_reported_memory(data, size, allocated, device);
   real_report_memory_before_2_0()(data, size, allocated, reserved, device);
 }
 

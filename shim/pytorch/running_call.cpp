@@ -8,11 +8,11 @@
 #include "shim/base/hot_data.h"
 #include "shim/python/api.h"
 #include "shim/python/frame_walk.h"
-#include "shim/python/lasting_frame.h"
 #include "shim/python/objects.h"
 #include "shim/pytorch/explainer.h"
 #include "shim/pytorch/origins.h"
 #include "shim/pytorch/pending_errors.h"
+#include "shim/pytorch/settling.h"
 #include "shim/pytorch/silent_faults.h"
 #include "shim/pytorch/tensor_memory.h"
 #include "shim/tensors/parts.h"
@@ -194,7 +194,7 @@ AnyMethod method_stand_in(std::size_t index, std::index_sequence<kIndices...>) {
 
 [[gnu::cold, gnu::noinline]] void make_later_calls_cheaper() {
   python::remember_thread_state();
-  python::look_for_lasting_frame();
+  look_whether_settled();
 }
 
 [[gnu::cold, gnu::noinline]] void look_at_first_name(const char* name) {
@@ -270,6 +270,10 @@ void watch_tensor_methods(Object* tensor_class) noexcept {
   return outer != nullptr ? outer->call : RunningCall{};
 }
 
+bool latest_call_chooses_a_device() noexcept {
+  return t_calls.records[t_calls.latest].call.placing_operation != nullptr;
+}
+
 std::uint64_t place_of_call(const python::Layout& layout, const void* frame) noexcept {
   if (const Record* record = record_from(layout, frame, kFramesOfNestedModes)) frame = record->frame;
   return frame != nullptr ? reinterpret_cast<std::uintptr_t>(frame) * 31 + python::position_of(layout, frame) : 0;
@@ -282,6 +286,7 @@ const char* running_operation(const python::Layout& layout, const void* frame) n
 }
 
 void note_call_failed() noexcept {
+  unsettle();
   const python::Interpreter& python = *python::interpreter();
   const Record* running = record_from(python.layout, python::innermost_frame(python), kFramesOfNestedModes);
   t_calls.failed = running != nullptr ? running->arguments : ParsedArguments{};

@@ -2,13 +2,16 @@
 // So allocations and frees only join a queue. It is applied in one go when it is full, and before any question.
 #include "shim/tensors/block_table.h"
 
+#include <atomic>
 #include <bitset>
 #include <mutex>
 #include <new>
 #include <span>
 #include <utility>
 
+#include "shim/base/hot_data.h"
 #include "shim/base/lock.h"
+#include "shim/tensors/bare_blocks.h"
 #include "shim/tensors/block_map.h"
 #include "shim/tensors/parts.h"
 #include "shim/tensors/tensor_blocks.h"
@@ -17,6 +20,7 @@ namespace devguard::pytorch {
 namespace {
 
 constexpr std::size_t kLargestScalar = 8;
+constexpr DeviceIndex kNotSettled = -2;
 
 struct Change {
   enum class Kind : std::uint8_t { kAdd, kRemove, kMove, kUseOnCpu };
@@ -38,6 +42,10 @@ struct alignas(64) Table {
 };
 
 constinit Table g_table;
+constinit BareBlocks g_bare;
+DEVGUARD_HOT_DATA constinit std::atomic<DeviceIndex> g_home{kNotSettled};  // Changes under the table's lock.
+DEVGUARD_HOT_DATA constinit std::atomic<bool> g_has_ever_settled{false};
+constinit std::size_t g_unsettlings = 0;                       // Under the table's lock.
 constinit std::bitset<python::kMaxStackId + 1> g_used_on_cpu;  // Under the table's lock.
 
 // A scalar on the CPU may join any operator, so it says little about where the result is.
@@ -97,6 +105,17 @@ void apply(BlockMap& map, const Change& change) {
   g_table.lock.unlock();
 }
 
+// Needs the lock.
+void record_bare_blocks() {
+  ++g_unsettlings;
+  if (!is_settled()) return;
+  const DeviceIndex home = g_home.exchange(kNotSettled);
+  BlockMap* map = updated_map();
+  g_bare.take_each([=](std::uintptr_t base, std::size_t size) {
+    if (map != nullptr) map->add(base, size, home, {}, python::kNoStack);
+  });
+}
+
 template <typename Fill>
 void enqueue(Fill fill) {
   g_table.lock.lock();
@@ -112,7 +131,40 @@ void with_map(Use use) {
   if (BlockMap* map = updated_map()) use(*map);
 }
 
+template <typename Use>
+void with_every_block(Use use) {
+  with_map([&](BlockMap& map) {
+    record_bare_blocks();
+    use(map);
+  });
+}
+
 }  // namespace
+
+void settle_on(DeviceIndex device, std::size_t unsettlings) noexcept {
+  const std::lock_guard guard(g_table.lock);
+  if (unsettlings != g_unsettlings) return;
+  g_has_ever_settled = true;
+  g_home = device;
+}
+
+bool is_settled() noexcept { return g_home.load(std::memory_order_relaxed) != kNotSettled; }
+
+[[gnu::hot]] bool add_bare_block(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept {
+  if (device != g_home.load() || !g_bare.add(base, size)) return false;
+  // Another thread may have taken the bare blocks just before this one joined them.
+  return device == g_home.load() || !g_bare.remove(base);
+}
+
+[[gnu::noinline]] void unsettle() noexcept {
+  const std::lock_guard guard(g_table.lock);
+  record_bare_blocks();
+}
+
+std::size_t count_of_unsettlings() noexcept {
+  const std::lock_guard guard(g_table.lock);
+  return g_unsettlings;
+}
 
 [[gnu::hot]] void add_block(std::uintptr_t base, std::size_t size, DeviceIndex device, const Making& making) noexcept {
   enqueue([&](Change& change) {
@@ -121,6 +173,7 @@ void with_map(Use use) {
 }
 
 [[gnu::hot]] void remove_block(std::uintptr_t base) noexcept {
+  if (g_has_ever_settled.load(std::memory_order_relaxed) && g_bare.remove(base)) return;
   enqueue([&](Change& change) {
     change.base = base;
     change.kind = Change::Kind::kRemove;
@@ -153,7 +206,7 @@ std::optional<Block> block_at(std::uintptr_t base) noexcept {
 
 Peak peak_on(DeviceIndex device) {
   Peak peak;
-  with_map([&](BlockMap& map) { peak = map.peak_on(device); });
+  with_every_block([&](BlockMap& map) { peak = map.peak_on(device); });
   return peak;
 }
 
@@ -166,7 +219,7 @@ bool is_used_on_cpu(python::StackId first_origin) noexcept {
 
 std::optional<TensorBlock> find_tensor_block(std::uintptr_t address) noexcept {
   std::optional<TensorBlock> block;
-  with_map([&](BlockMap& map) { block = map.gpu_block_around(address); });
+  with_every_block([&](BlockMap& map) { block = map.gpu_block_around(address); });
   return block;
 }
 
@@ -178,7 +231,7 @@ Stack origin_of_cpu_tensor_around(std::uintptr_t address) noexcept {
 
 bool holds_tensor_blocks(std::uintptr_t address) noexcept {
   bool holds = false;
-  with_map([&](const BlockMap& map) { holds = map.page_has_held_gpu_block(address); });
+  with_every_block([&](const BlockMap& map) { holds = map.page_has_held_gpu_block(address); });
   return holds;
 }
 

@@ -171,5 +171,37 @@ TEST(BlockMap, FreedAddressesThatNeverComeBackDoNotPileUp) {
   EXPECT_EQ(map.gpu_block_around(kMiB + 8)->base, kMiB);
 }
 
+TEST(BlockTable, BlocksOfASettledProcessAreLiveUntilFreedAndHaveNoOrigin) {
+  constexpr DeviceIndex kHome = 40;
+  constexpr std::size_t kBlocks = 20'000, kSize = 1024;
+  const std::uintptr_t start = std::uintptr_t{3} << 38;
+  const auto block = [=](std::size_t index) { return start + index * kSize; };
+  add(block(0), kSize, 7, kHome);
+  settle_on(kHome, count_of_unsettlings());
+  EXPECT_FALSE(add_bare_block(block(1), kSize, 0));
+  remove_block(block(0));
+  // More than have room, so some take the usual way.
+  for (std::size_t index = 0; index < kBlocks; ++index) {
+    if (!add_bare_block(block(index), kSize, kHome)) add_block(block(index), kSize, kHome, {});
+  }
+  for (std::size_t index = 1; index < kBlocks; index += 2) remove_block(block(index));
+  ASSERT_TRUE(is_settled());
+  for (std::size_t index = 0; index < kBlocks; ++index) {
+    const std::optional<TensorBlock> found = find_tensor_block(block(index) + kSize - 1);
+    ASSERT_EQ(found.has_value(), index % 2 == 0);
+    ASSERT_FALSE(found && found->origin.known());
+  }
+  EXPECT_FALSE(is_settled());
+  remove_block(block(0));
+  EXPECT_FALSE(find_tensor_block(block(0)));
+}
+
+TEST(BlockTable, AProcessDoesNotSettleOnALookFromBeforeItWasDisturbed) {
+  const std::size_t unsettlings = count_of_unsettlings();
+  unsettle();
+  settle_on(0, unsettlings);
+  EXPECT_FALSE(is_settled());
+}
+
 }  // namespace
 }  // namespace devguard::pytorch

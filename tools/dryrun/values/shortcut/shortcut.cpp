@@ -15,7 +15,7 @@ namespace devguard::dryrun {
 
 // How an operator is computed. shortcut.py has the same structure.
 struct Recipe {
-  const torch::Kernel* cpu;  // Null if only the adapted kernel will do.
+  const torch::Kernel* cpu;       // Null if only the adapted kernel will do.
   const torch::Kernel* cpu_into;  // Of the `out=` overload, or null.
   const torch::Operator* into;
   const torch::Kernel* adapted;  // From adapted.py, or null.

@@ -72,11 +72,11 @@ bool bind(void* library) {
          find(api.new_handle, "aoti_torch_new_tensor_handle") &&
          find(api.delete_handle, "aoti_torch_delete_tensor_object") &&
          find(api.from_blob, "aoti_torch_create_tensor_from_blob") && find(api.copy, "aoti_torch_copy_") &&
-         find(api.empty, "aoti_torch_empty_strided") &&
-         find(api.is_conjugated, relied::kIsConjugated) && find(api.is_negated, relied::kIsNegated) &&
-         find(api.is_zero, relied::kIsZero) && find(api.has_callbacks, relied::kHasCallbacks) &&
-         find(api.exclude_keys, relied::kExcludeKeys) && find(api.restore_keys, relied::kRestoreKeys) &&
-         find(api.exception_counts, "__cxa_get_globals") && find(api.undefined_tensor, relied::kUndefinedTensor);
+         find(api.empty, "aoti_torch_empty_strided") && find(api.is_conjugated, relied::kIsConjugated) &&
+         find(api.is_negated, relied::kIsNegated) && find(api.is_zero, relied::kIsZero) &&
+         find(api.has_callbacks, relied::kHasCallbacks) && find(api.exclude_keys, relied::kExcludeKeys) &&
+         find(api.restore_keys, relied::kRestoreKeys) && find(api.exception_counts, "__cxa_get_globals") &&
+         find(api.undefined_tensor, relied::kUndefinedTensor);
 }
 
 Kernel* find_in_table(const Operator& op, const Kernel& kernel) {
