@@ -10,6 +10,7 @@
 
 #include "shim/api/call.h"
 #include "shim/api/copy_sides.h"
+#include "shim/rules/per_device_setup.h"
 #include "shim/state/deferred_device.h"
 #include "shim/state/descriptors.h"
 #include "shim/state/ledger.h"
@@ -79,6 +80,11 @@ struct Fill : Unchecked {
 // A wait counts even before there is a second GPU, on which a later one may be made in vain.
 struct Waiting : None {
   static constexpr Bypass kBypass = Bypass::kUnderRuntime;
+};
+
+struct SetUpFunction : Unchecked {
+  static bool may_bypass(ThreadState& thread, const Word*) { return thread.call->is_settled; }
+  static bool before(Call& call) { return call.is_settled = call.outer == nullptr && is_routine_setting(call); }
 };
 
 struct Compute : None {
@@ -220,6 +226,8 @@ constexpr auto choose() {
     return StreamWait{};
   } else if constexpr (TheAction == kSynchronizeStream) {
     return Waiting{};
+  } else if constexpr (TheAction == kSetUpFunction) {
+    return SetUpFunction{};
   } else if constexpr (TheAction == kLaunch) {
     return std::conditional_t<TheLibrary == Library::kDriver, DriverLaunch<Fixed>, RuntimeLaunch>{};
   } else if constexpr (TheAction == kCopy) {

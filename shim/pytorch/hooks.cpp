@@ -98,6 +98,11 @@ void attach_once() noexcept {
     notice("this PyTorch starts in an unknown way: its errors were not explained, nor its silent bugs looked for");
 }
 
+// A storage is seldom in the cache, so a settled process looks only at those that its calls may have put somewhere.
+[[gnu::always_inline]] inline bool needs_no_record(const void* tensor) {
+  return (is_settled() && latest_call_derives_on_gpu()) || has_data_on_gpu(tensor);
+}
+
 [[gnu::noinline]] Object* wrap_and_record(Object* (*wrap)(void*), void* tensor) {
   Object* result = wrap(tensor);
   if (is_on(Part::kResults)) record_result(result);
@@ -109,8 +114,9 @@ void attach_once() noexcept {
   if (data == nullptr || size == 0 || (device.type != Device::kCudaType && device.type != Device::kCpuType))
       [[unlikely]]
     return;
-  if (size < 0) return remove_block(address_of(data));
-  if (device.type == Device::kCpuType) return record_allocation(address_of(data), size, kCpu);
+  if (device.type == Device::kCpuType)
+    return size < 0 ? remove_block(address_of(data)) : record_allocation(address_of(data), size, kCpu);
+  if (size < 0) return remove_gpu_block(address_of(data), device.index);
   record_gpu_allocation(address_of(data), size, device.index, allocated);
 }
 
@@ -158,7 +164,7 @@ DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_PARSE, Returned, parse_arguments,
 // Gives a call's result its Python object. Each version has one or two of these.
 #define DEVGUARD_WRAP_HOOK(symbol, name)                                                             \
   DEVGUARD_TORCH_HOOK(symbol, Object*, name, (void* tensor)) {                                       \
-    return has_data_on_gpu(tensor) ? real_##name()(tensor) : wrap_and_record(real_##name(), tensor); \
+    return needs_no_record(tensor) ? real_##name()(tensor) : wrap_and_record(real_##name(), tensor); \
   }
 DEVGUARD_WRAP_HOOK(DEVGUARD_TORCH_WRAP_REFERENCE, wrap_reference)
 DEVGUARD_WRAP_HOOK(DEVGUARD_TORCH_WRAP_TEMPORARY, wrap_temporary)

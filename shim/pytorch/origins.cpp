@@ -91,7 +91,7 @@ Object* make_generator(Object* type, Object* arguments, Object* keywords) {
 [[gnu::hot]] void record_gpu_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device,
                                         std::size_t allocated) noexcept {
   unsettle_at_new_peak(allocated);
-  if (latest_call_chooses_a_device() || !add_bare_block(base, size, device)) record_allocation(base, size, device);
+  if (!latest_call_derives_on_gpu() || !add_bare_block(base, size, device)) record_allocation(base, size, device);
 }
 
 void record_result(const Object* tensor) noexcept {

@@ -44,6 +44,7 @@ struct ThreadCalls {
   std::uint64_t clock;
   std::uint32_t latest;
   std::uint32_t count;
+  bool needs_records;
   Record records[6];
   ParsedArguments failed;
   python::StackId failed_at;
@@ -139,6 +140,7 @@ FirstTensors first_tensors(const python::Layout& layout, Object* self, Object* a
   const bool is_constructor = !has_tensor && read.tensor == nullptr;
   if (operation.empty() || !(has_device || is_constructor || std::ranges::count(kAlwaysPlacing, operation) != 0))
     return;
+  t_calls.needs_records = true;
   // A function mode is passing the call on, and may have added a device, as set_default_device does.
   const Record* outer = record_from(layout, caller_of(layout, record.frame), kFramesOfNestedModes);
   if (outer != nullptr && outer->call.placing_operation == operation.data()) {
@@ -158,6 +160,7 @@ FirstTensors first_tensors(const python::Layout& layout, Object* self, Object* a
   note_upload(stack, const_cast<Object*>(first));
   switch_to_record_for(t_calls, kept.frame);
   t_calls.records[t_calls.latest] = kept;
+  t_calls.needs_records = true;
 }
 
 [[gnu::hot, gnu::noinline]] Object* call_on(const Method& method, Object* self, Object* arguments, Object* keywords) {
@@ -248,7 +251,8 @@ void watch_tensor_methods(Object* tensor_class) noexcept {
   const Storage storage = first != nullptr ? storage_of(first) : Storage();
   record.call.inputs = {storage.address(), second != nullptr ? storage_of(second).address() : 0};
   record.call.placing_operation = nullptr;
-  if (second != nullptr && storage && storage.is_on_cpu()) [[unlikely]]
+  calls.needs_records = storage && storage.is_on_cpu();
+  if (second != nullptr && calls.needs_records) [[unlikely]]
     note_use_on_cpu(record.call.inputs);
   if (g_is_watching.load(std::memory_order_relaxed)) [[unlikely]]
     note_watched_call(frame, parsed.operation(), record.call.inputs);
@@ -270,9 +274,7 @@ void watch_tensor_methods(Object* tensor_class) noexcept {
   return outer != nullptr ? outer->call : RunningCall{};
 }
 
-bool latest_call_chooses_a_device() noexcept {
-  return t_calls.records[t_calls.latest].call.placing_operation != nullptr;
-}
+bool latest_call_derives_on_gpu() noexcept { return !t_calls.needs_records; }
 
 std::uint64_t place_of_call(const python::Layout& layout, const void* frame) noexcept {
   if (const Record* record = record_from(layout, frame, kFramesOfNestedModes)) frame = record->frame;

@@ -1,9 +1,14 @@
 // per-device-setup: a launch fails for want of a setting that was made on another device only.
+#include "shim/rules/per_device_setup.h"
+
 #include <algorithm>
 #include <mutex>
 
+#include "shim/base/hash.h"
+#include "shim/base/keep_errno.h"
 #include "shim/inspect/advice.h"
 #include "shim/state/current.h"
+#include "shim/state/driver.h"
 
 namespace devguard {
 namespace {
@@ -23,9 +28,22 @@ constinit Lock lock;
 constinit std::array<Setting, 256> settings{};
 constinit std::size_t setting_count = 0;
 
+// Some libraries repeat a setting before every launch.
+constinit thread_local std::array<std::uint64_t, 32> t_recent{};
+
+Word function_in(const Call& call) {
+  return call.word(call.has(Role::kFunction) ? Role::kFunction : Role::kHostFunction);
+}
+
+std::uint64_t& recent_setting_of(const Call& call) { return t_recent[mix(0, function_in(call)) % t_recent.size()]; }
+
+std::uint64_t digest_of(const Call& call) {
+  return mix_all(function_in(call), call.word(Role::kMode), call.word(Role::kDevice), driver::current_context(),
+                 ledger().context_generation.load());
+}
+
 Setting kernel_in(const Call& call) {
-  return {call.word(call.has(Role::kFunction) ? Role::kFunction : Role::kHostFunction),
-          call.launched != 0 ? &kernel_of(call.launched) : nullptr};
+  return {function_in(call), call.launched != 0 ? &kernel_of(call.launched) : nullptr};
 }
 
 bool is_same_kernel(const Setting& one, const Setting& other) {
@@ -35,12 +53,12 @@ bool is_same_kernel(const Setting& one, const Setting& other) {
 void remember_setting(Inspection& inspection) {
   const Call& call = inspection.call();
   if (call.number(Role::kAttribute) != cuda::kMaxDynamicSharedBytes) return;
+  recent_setting_of(call) = digest_of(call);
   Setting made = kernel_in(call);
   made.owner = call.has(Role::kDevice) ? Owner::primary(call.number(Role::kDevice)) : current_owner(call.thread);
   made.bytes = call.number(Role::kMode);
   const auto is_it = [&](const Setting& other) { return other.owner == made.owner && is_same_kernel(other, made); };
   {
-    // Some libraries repeat it before every launch.
     const std::lock_guard held(lock);
     if (const auto known = std::ranges::find_if(settings, is_it); known != settings.end()) {
       known->bytes = made.bytes;
@@ -84,4 +102,10 @@ DEVGUARD_CHECK("per-device-setup", kDone, remember_setting, Action::kSetUpFuncti
 DEVGUARD_CHECK("per-device-setup", kFailed, check_launch, Action::kLaunch);
 
 }  // namespace
+
+bool is_routine_setting(const Call& call) noexcept {
+  const KeepErrno keep;
+  return call.number(Role::kAttribute) != cuda::kMaxDynamicSharedBytes || recent_setting_of(call) == digest_of(call);
+}
+
 }  // namespace devguard

@@ -20,7 +20,7 @@ namespace devguard::pytorch {
 namespace {
 
 constexpr std::size_t kLargestScalar = 8;
-constexpr DeviceIndex kNotSettled = -2;
+constexpr DeviceIndex kNowhere = -2;
 
 struct Change {
   enum class Kind : std::uint8_t { kAdd, kRemove, kMove, kUseOnCpu };
@@ -43,9 +43,9 @@ struct alignas(64) Table {
 
 constinit Table g_table;
 constinit BareBlocks g_bare;
-DEVGUARD_HOT_DATA constinit std::atomic<DeviceIndex> g_home{kNotSettled};  // Changes under the table's lock.
-DEVGUARD_HOT_DATA constinit std::atomic<bool> g_has_ever_settled{false};
-constinit std::size_t g_unsettlings = 0;                       // Under the table's lock.
+// These change under the table's lock. Bare blocks outlast the settled state until their GPU's next allocation.
+DEVGUARD_HOT_DATA constinit std::atomic<DeviceIndex> g_home{kNowhere}, g_gpu_of_bare{kNowhere};
+constinit std::size_t g_unsettlings = 0;
 constinit std::bitset<python::kMaxStackId + 1> g_used_on_cpu;  // Under the table's lock.
 
 // A scalar on the CPU may join any operator, so it says little about where the result is.
@@ -105,17 +105,6 @@ void apply(BlockMap& map, const Change& change) {
   g_table.lock.unlock();
 }
 
-// Needs the lock.
-void record_bare_blocks() {
-  ++g_unsettlings;
-  if (!is_settled()) return;
-  const DeviceIndex home = g_home.exchange(kNotSettled);
-  BlockMap* map = updated_map();
-  g_bare.take_each([=](std::uintptr_t base, std::size_t size) {
-    if (map != nullptr) map->add(base, size, home, {}, python::kNoStack);
-  });
-}
-
 template <typename Fill>
 void enqueue(Fill fill) {
   g_table.lock.lock();
@@ -131,34 +120,49 @@ void with_map(Use use) {
   if (BlockMap* map = updated_map()) use(*map);
 }
 
-template <typename Use>
-void with_every_block(Use use) {
-  with_map([&](BlockMap& map) {
-    record_bare_blocks();
-    use(map);
-  });
+[[gnu::noinline]] void pass_to_map(BareBlocks::Change bare) {
+  const Change::Kind kind = bare.size != 0 ? Change::Kind::kAdd : Change::Kind::kRemove;
+  enqueue([&](Change& change) { change = {bare.base, kind, Lineage::kDerives, g_gpu_of_bare, bare.size}; });
+}
+
+// Called under the allocator's lock, before a block of the same GPU gets a record.
+[[gnu::noinline]] void catch_up_with_bare_blocks() {
+  g_bare.post({}, pass_to_map);
+  if (is_settled()) return;
+  const std::lock_guard guard(g_table.lock);
+  BlockMap* map = updated_map();
+  if (is_settled() || map == nullptr) return;
+  g_bare.take_each(
+      [=](BareBlocks::Change bare) { map->add(bare.base, bare.size, g_gpu_of_bare, {}, python::kNoStack); });
+  g_gpu_of_bare = kNowhere;
 }
 
 }  // namespace
 
 void settle_on(DeviceIndex device, std::size_t unsettlings) noexcept {
   const std::lock_guard guard(g_table.lock);
-  if (unsettlings != g_unsettlings) return;
-  g_has_ever_settled = true;
-  g_home = device;
+  if (unsettlings == g_unsettlings && (g_gpu_of_bare == kNowhere || g_gpu_of_bare == device))
+    g_home = g_gpu_of_bare = device;
 }
 
-bool is_settled() noexcept { return g_home.load(std::memory_order_relaxed) != kNotSettled; }
+bool is_settled() noexcept { return g_home.load(std::memory_order_relaxed) != kNowhere; }
 
 [[gnu::hot]] bool add_bare_block(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept {
-  if (device != g_home.load() || !g_bare.add(base, size)) return false;
-  // Another thread may have taken the bare blocks just before this one joined them.
-  return device == g_home.load() || !g_bare.remove(base);
+  if (device != g_home.load(std::memory_order_acquire) || !BareBlocks::fits({base, size})) return false;
+  g_bare.post({base, size}, pass_to_map);
+  return true;
+}
+
+[[gnu::hot]] void remove_gpu_block(std::uintptr_t base, DeviceIndex device) noexcept {
+  if (device != g_gpu_of_bare.load(std::memory_order_acquire) || !BareBlocks::fits({base, 0}))
+    return remove_block(base);
+  g_bare.post({base, 0}, pass_to_map);
 }
 
 [[gnu::noinline]] void unsettle() noexcept {
   const std::lock_guard guard(g_table.lock);
-  record_bare_blocks();
+  ++g_unsettlings;
+  g_home = kNowhere;
 }
 
 std::size_t count_of_unsettlings() noexcept {
@@ -167,13 +171,13 @@ std::size_t count_of_unsettlings() noexcept {
 }
 
 [[gnu::hot]] void add_block(std::uintptr_t base, std::size_t size, DeviceIndex device, const Making& making) noexcept {
+  if (device == g_gpu_of_bare.load(std::memory_order_relaxed)) catch_up_with_bare_blocks();
   enqueue([&](Change& change) {
     change = {base, Change::Kind::kAdd, making.lineage, device, size, making.origin, making.inputs};
   });
 }
 
-[[gnu::hot]] void remove_block(std::uintptr_t base) noexcept {
-  if (g_has_ever_settled.load(std::memory_order_relaxed) && g_bare.remove(base)) return;
+[[gnu::hot, gnu::noinline]] void remove_block(std::uintptr_t base) noexcept {
   enqueue([&](Change& change) {
     change.base = base;
     change.kind = Change::Kind::kRemove;
@@ -206,7 +210,7 @@ std::optional<Block> block_at(std::uintptr_t base) noexcept {
 
 Peak peak_on(DeviceIndex device) {
   Peak peak;
-  with_every_block([&](BlockMap& map) { peak = map.peak_on(device); });
+  with_map([&](BlockMap& map) { peak = map.peak_on(device); });
   return peak;
 }
 
@@ -219,7 +223,16 @@ bool is_used_on_cpu(python::StackId first_origin) noexcept {
 
 std::optional<TensorBlock> find_tensor_block(std::uintptr_t address) noexcept {
   std::optional<TensorBlock> block;
-  with_every_block([&](BlockMap& map) { block = map.gpu_block_around(address); });
+  unsettle();
+  with_map([&](BlockMap& map) {
+    const BareBlocks::Change waiting = g_bare.waiting();
+    block = map.gpu_block_around(address);
+    if (!block && g_gpu_of_bare != kNowhere) {
+      const auto bare = address - waiting.base < waiting.size ? waiting : g_bare.around(address);
+      if (bare) block = {bare->base, bare->size};
+    }
+    if (block && block->base == waiting.base && waiting.size == 0) block.reset();
+  });
   return block;
 }
 
@@ -231,7 +244,7 @@ Stack origin_of_cpu_tensor_around(std::uintptr_t address) noexcept {
 
 bool holds_tensor_blocks(std::uintptr_t address) noexcept {
   bool holds = false;
-  with_every_block([&](const BlockMap& map) { holds = map.page_has_held_gpu_block(address); });
+  with_map([&](const BlockMap& map) { holds = map.page_has_held_gpu_block(address); });
   return holds;
 }
 

@@ -53,8 +53,10 @@ bool is_settled() noexcept;
 // False if the block needs add_block, as it does whenever the process has not settled on that GPU.
 bool add_bare_block(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept;
 
-// Every block is recorded from now on, and the bare ones get records with no origin. So does any question below about
-// an address inside a block, or about a peak.
+// remove_block, for one that may be bare. Both are called under the lock of that GPU's allocator.
+void remove_gpu_block(std::uintptr_t base, DeviceIndex device) noexcept;
+
+// Every new block is recorded from now on. find_tensor_block does this too.
 [[gnu::cold]] void unsettle() noexcept;
 std::size_t count_of_unsettlings() noexcept;
 

@@ -37,15 +37,30 @@ double resident_bytes() {
   return pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
-CUfunction kernel_with_eight_pointers() {
-  std::string text = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry _Z1kPfS_S_S_S_S_S_S_(";
+constexpr char kKernelName[] = "_Z1kPfS_S_S_S_S_S_S_";
+
+std::string code_with_eight_pointers() {
+  std::string text = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry " + std::string(kKernelName) + "(";
   for (int index = 0; index < 8; ++index)
     text += (index == 0 ? ".param .u64 p" : ", .param .u64 p") + std::to_string(index);
+  return text + ") { ret; }";
+}
+
+CUfunction kernel_with_eight_pointers() {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  MUST(cuModuleLoadData(&module, (text + ") { ret; }").c_str()));
-  MUST(cuModuleGetFunction(&function, module, "_Z1kPfS_S_S_S_S_S_S_"));
+  MUST(cuModuleLoadData(&module, code_with_eight_pointers().c_str()));
+  MUST(cuModuleGetFunction(&function, module, kKernelName));
   return function;
+}
+
+// The same kernel, as the runtime takes it.
+const void* runtime_kernel() {
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t kernel = nullptr;
+  MUST(cudaLibraryLoadData(&library, code_with_eight_pointers().c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  MUST(cudaLibraryGetKernel(&kernel, library, kKernelName));
+  return kernel;
 }
 
 // Each launch takes the next eight of `working_set` allocations, which are spread over all that are live.
@@ -80,12 +95,33 @@ int main(int count, char** words) {
   char host[8] = {};
   const CUfunction kernel = kernel_with_eight_pointers();
   const auto target = reinterpret_cast<CUdeviceptr>(live[0]);
+  const void* function = runtime_kernel();
+  void* pinned = nullptr;
+  cudaEvent_t event = nullptr;
+  MUST(cudaEventCreate(&event));
+  MUST(cudaEventRecord(event));
+  MUST(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, 1024));
+  const auto set_attribute = [&](int) {
+    cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, 1024);
+  };
+  const auto copy_and_wait = [&](int) {
+    cudaMemcpyAsync(pinned, live[0], 8, cudaMemcpyDeviceToHost);
+    cudaStreamSynchronize(nullptr);
+  };
   const std::map<std::string, std::function<double()>> measures{
       {"empty", [&] { return nanoseconds_per([&](int) { empty_call(); }); }},
       {"get_device", [&] { return nanoseconds_per([&](int) { cudaGetDevice(&device); }); }},
       {"copy", [&] { return nanoseconds_per([&](int) { cuMemcpyHtoDAsync(target, host, 8, nullptr); }); }},
       {"runtime_copy",
        [&] { return nanoseconds_per([&](int) { cudaMemcpyAsync(live[0], host, 8, cudaMemcpyHostToDevice); }); }},
+      {"event_query", [&] { return nanoseconds_per([&](int) { cudaEventQuery(event); }); }},
+      {"set_attribute", [&] { return nanoseconds_per(set_attribute); }},
+      {"pinned_copy",
+       [&] {
+         // Not earlier, since pinned memory makes the shim look harder at the other calls.
+         if (pinned == nullptr) MUST(cudaMallocHost(&pinned, 8));
+         return nanoseconds_per(copy_and_wait);
+       }},
       {"launch", [&] { return launch_time(kernel, live, 8); }},
       {"varied_launch", [&] { return launch_time(kernel, live, 512); }},
       {"grow_to_a_million", [&] {

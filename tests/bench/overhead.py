@@ -19,7 +19,7 @@ PYTHON = BUILD / "venv/bin/python"
 WITH_SHIM = {**os.environ, "LD_PRELOAD": str(BUILD / "lib/libdevguard.so")}
 PAIRS = int(os.environ.get("PAIRS", 5))
 PINNED = "taskset", "-c", str(min(os.sched_getaffinity(0)))
-WARM_UP_TURNS = 7
+WARM_UP_TURNS = 40  # Enough for the process to settle.
 misses = []
 
 
@@ -155,12 +155,14 @@ def added_to_calls():
 
     for _ in range(PAIRS):
         with Server(*command) as plain, Server(*command, shim=True) as watched:
-            for name in ("get_device", "copy", "runtime_copy", "launch"):
+            for name in ("get_device", "copy", "runtime_copy", "launch", "event_query", "set_attribute"):
                 sample(name, name)
                 samples["empty"].append(min(plain("empty") for _ in range(15)))
             sample("thousand_live", "varied_launch")
             samples["bytes_per_object"].append(watched("grow_to_a_million") - plain("grow_to_a_million"))
             sample("million_live", "varied_launch")
+        with Server(*command) as plain, Server(*command, shim=True) as watched:
+            sample("pinned_copy", "pinned_copy")
     return samples
 
 
@@ -171,6 +173,9 @@ def calls():
         ("a checked driver copy", "copy", 10),
         ("a checked runtime copy, with the driver's under it", "runtime_copy", 10),
         ("a launch with 8 pointers", "launch", 20),
+        ("cudaEventQuery", "event_query", 10),
+        ("a repeated cudaFuncSetAttribute", "set_attribute", 20),
+        ("a pinned copy with its wait", "pinned_copy", 1000),
     ):
         show(f"added to {name}", added[key] / added["empty"], "x", target, f"an empty call; {added[key]:.1f} ns")
     tensors = output_of(PYTHON, HERE / "tensor_hooks.py", BUILD / "tests/lib/libtensor_hooks.so", env=WITH_SHIM)

@@ -179,21 +179,47 @@ TEST(BlockTable, BlocksOfASettledProcessAreLiveUntilFreedAndHaveNoOrigin) {
   add(block(0), kSize, 7, kHome);
   settle_on(kHome, count_of_unsettlings());
   EXPECT_FALSE(add_bare_block(block(1), kSize, 0));
-  remove_block(block(0));
+  remove_gpu_block(block(0), kHome);
   // More than have room, so some take the usual way.
   for (std::size_t index = 0; index < kBlocks; ++index) {
     if (!add_bare_block(block(index), kSize, kHome)) add_block(block(index), kSize, kHome, {});
   }
-  for (std::size_t index = 1; index < kBlocks; index += 2) remove_block(block(index));
+  for (std::size_t index = 1; index < kBlocks; index += 2) remove_gpu_block(block(index), kHome);
   ASSERT_TRUE(is_settled());
+  const std::uint64_t peak_before = peak_on(kHome).most();
   for (std::size_t index = 0; index < kBlocks; ++index) {
     const std::optional<TensorBlock> found = find_tensor_block(block(index) + kSize - 1);
     ASSERT_EQ(found.has_value(), index % 2 == 0);
     ASSERT_FALSE(found && found->origin.known());
   }
   EXPECT_FALSE(is_settled());
-  remove_block(block(0));
+  // The next allocation gives them records.
+  add(block(1), kSize, 7, kHome);
+  remove_gpu_block(block(0), kHome);
   EXPECT_FALSE(find_tensor_block(block(0)));
+  EXPECT_TRUE(find_tensor_block(block(2)) && block_at(block(2)));
+  EXPECT_EQ(peak_on(kHome).most(), std::max(peak_before, (kBlocks / 2 + 1) * kSize));
+}
+
+TEST(BlockTable, RandomBlocksAreLiveExactlyUntilFreedHoweverTheProcessSettles) {
+  constexpr DeviceIndex kHome = 40;
+  constexpr std::size_t kSize = 512;
+  const std::uintptr_t start = std::uintptr_t{5} << 37;
+  std::mt19937 random(3);
+  std::vector<bool> is_live(3000);
+  for (int step = 0; step < 40'000; ++step) {
+    const std::size_t index = random() % (step % 2 != 0 ? is_live.size() : 4);
+    const std::uintptr_t base = start + index * kSize;
+    if (random() % 20 == 0) {
+      ASSERT_EQ(find_tensor_block(base + 1).has_value(), is_live[index]) << step;
+    } else if (is_live[index].flip(); !is_live[index]) {
+      remove_gpu_block(base, kHome);
+    } else if (random() % 8 == 0 || !add_bare_block(base, kSize, kHome)) {
+      add(base, kSize, 7, kHome);
+    }
+    if (random() % 3 == 0) settle_on(kHome, count_of_unsettlings());
+  }
+  unsettle();
 }
 
 TEST(BlockTable, AProcessDoesNotSettleOnALookFromBeforeItWasDisturbed) {
