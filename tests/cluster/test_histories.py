@@ -111,6 +111,22 @@ def test_odd_rank_among_many_is_named_and_shown(tmp_path):
     assert read(tmp_path / "report.json").report["collectives"] == [table]
 
 
+@pytest.mark.parametrize(
+    "end, heading",
+    [
+        ({"exit_code": 124, "timed_out": True}, "the job ran out of time"),
+        ({"exit_code": 137}, "the job was killed"),
+        ({"exit_code": 0}, "no findings"),
+    ],
+)
+def test_page_of_a_job_that_may_have_hung_elsewhere_does_not_look_clean(end, heading, tmp_path):
+    for rank in (0, 1):
+        write_rank(tmp_path / "logs", rank, ONE, status=0)
+    (tmp_path / "logs/run.jsonl").write_text(f"{json.dumps(RUN)}\n{json.dumps({'type': 'end', **end})}\n")
+    read(tmp_path / "logs", "--html", tmp_path / "page.html")
+    assert f"<h1>devguard: {heading}</h1>" in (tmp_path / "page.html").read_text()
+
+
 def test_suppression_applies(tmp_path):
     write_rank(tmp_path / "logs", 0, [call(1)])
     write_rank(tmp_path / "logs", 1, [call(1, count=5)])
