@@ -1,5 +1,6 @@
 """Real launchers and libraries on simulated nodes. `scripts/test-slow cluster` runs this."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -14,13 +15,13 @@ MISUSES = {
     "first_collective_alone": (MISMATCH, "or none"),
     "unused_groups_in_opposite_orders": (DEADLOCK, "same order"),
     "awaited_groups_in_opposite_orders": (DEADLOCK, "same order"),
+    "receive_posted_early": (DEADLOCK, "same side"),
 }
 
 
-def on_two_nodes(folder, *command, devices=1, values="cpu", options=()):
-    return simulate(
-        folder, *command, devices=devices, values=values, options=["--nodes", 2, "--timeout", 600, *options]
-    )
+def on_two_nodes(folder, *command, devices=1, options=(), env=None):
+    options = ["--nodes", 2, "--timeout", 600, *options]
+    return simulate(folder, *command, devices=devices, values="cpu", options=options, env=env)
 
 
 def fault(folder, *words):
@@ -41,7 +42,7 @@ def test_misuse(name, tmp_path):
     assert finding["site"]["source"].endswith(f"# {name}") and advice in finding["hint"], result.stderr
 
 
-@pytest.mark.parametrize("name", [*MISUSES, "receive_posted_early"])
+@pytest.mark.parametrize("name", MISUSES)
 def test_twin(name, tmp_path):
     assert_silent(fault(tmp_path, name))
 
@@ -87,8 +88,42 @@ def test_launcher(library, tmp_path):
     assert [result.stdout.count(f"finished as one of 4 on node{node}") for node in (0, 1)] == [2, 2]
 
 
+def write_titans_assets(folder):
+    """Its recipe expects a tokenizer and a text here."""
+    words = [f"w{number}" for number in range(100)]
+    vocabulary = {word: number for number, word in enumerate(["<s>", "</s>", *words])}
+    model = {"type": "WordLevel", "vocab": vocabulary, "unk_token": "w0"}
+    files = {
+        "tokenizer/tokenizer.json": [{"version": "1.0", "model": model, "pre_tokenizer": {"type": "Whitespace"}}],
+        "tokenizer/tokenizer_config.json": [{"bos_token": "<s>", "eos_token": "</s>"}],
+        "c4_test/data.json": [{"text": " ".join(words[number % 7 :] * 4)} for number in range(200)],
+    }
+    for name, records in files.items():
+        path = folder / "tests/assets" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("\n".join(map(json.dumps, records)))
+
+
+def test_torchtitans_debug_model(tmp_path):
+    write_titans_assets(tmp_path)
+    command = [*TORCHRUN, "-m", "torchtitan.train", "--module", "titan_recipe", "--config", "short"]
+    result = on_two_nodes(tmp_path, *command, env={"PYTHONPATH": PROGRAMS, "HF_HUB_OFFLINE": 1})
+    assert_silent(result)
+    assert "Training completed" in result.stdout + result.stderr
+
+
 @pytest.mark.parametrize("rank, memory, verdict", [(0, "80G", "fits"), (5, "80G", "fits"), (0, "1G", "does-not-fit")])
 def test_one_rank_of_ddp_with_a_gloo_group(rank, memory, verdict, tmp_path):
     options = ["--nodes", 64, "--only-rank", rank, "--gpu-memory", memory, "--timeout", 600]
     result = simulate(tmp_path, PYTHON, PROGRAMS / "sharded.py", 4, 4096, "ddp", devices=4, options=options)
     assert result.findings == [] and result.report["dry_run"].get("fit", {}).get("verdict") == verdict, result.stderr
+
+
+@pytest.mark.parametrize("allocator", ["backend:native", "expandable_segments:True"])
+def test_reserved_memory_is_pytorchs_and_a_compiled_step_is_left_alone(allocator, tmp_path):
+    result = simulate(tmp_path, PYTHON, PROGRAMS / "compiled_step.py", env={"PYTORCH_CUDA_ALLOC_CONF": allocator})
+    [memory] = result.report["memory"]
+    reserved, *traced = result.stdout.split()
+    assert memory["reserved_bytes"] == int(reserved) and set(traced) <= {"after_step"}
+    mebibytes = {name: size >> 20 for name, size in memory["parts"].items()}
+    assert mebibytes == {"weights": 128, "gradients": 128, "optimizer": 256}

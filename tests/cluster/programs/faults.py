@@ -61,14 +61,15 @@ def awaited_groups_in_opposite_orders():
 
 
 def receive_posted_early():
-    """Correct on GPUs, and it needs a call to return before its operation has ended."""
+    """A communicator runs its operations in order, so this needs one for the messages alone."""
+    group = None if wrong else dist.new_group()
     dist.all_reduce(value)
-    (dist.recv if rank == 0 else dist.send)(value, 1 - rank)
+    dist.all_reduce(value, group=group)
     late = torch.zeros(4, device="cuda")
-    work = dist.irecv(late, 1) if rank == 0 else None
+    work = dist.irecv(late, 1, group=group) if rank == 0 else None  # receive_posted_early
     dist.all_reduce(value)
-    work.wait() if work else dist.send(value, 0)
-    assert rank == 1 or late.tolist() == [4] * 4
+    work.wait() if work else dist.send(value, 0, group=group)
+    assert rank == 1 or late.tolist() == [8] * 4
 
 
 def exception():

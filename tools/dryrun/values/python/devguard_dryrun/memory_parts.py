@@ -20,18 +20,21 @@ _STEPS_LOOKED_AT = 2
 class _Survey:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
+        self._is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
+        self._take_untraced = getattr(torch, "_disable_dynamo", lambda function: function)(_Survey.take)
         self._steps: dict[int, int] = {}
         self._most: dict[int, int] = {}
 
     def after_step(self, optimizer: Any, *_: Any) -> None:
-        if len(self._steps) > 64:
+        # torch.compile would break the job's graph for the survey.
+        if self._is_compiling() or len(self._steps) > 64:
             return
         self._steps[id(optimizer)] = steps = self._steps.get(id(optimizer), 0) + 1
         if steps <= _STEPS_LOOKED_AT:
-            self.take()
+            self._take_untraced(self)
 
     def at_exit(self) -> None:
-        """For inference, and for a job that ran out of memory before its first step."""
+        """For inference, for a step in one graph, and for a job that ran out of memory before its first step."""
         if not self._most:
             self.take()
 
@@ -60,7 +63,8 @@ class _Survey:
         gradients = [tensor.grad for tensor in weights if tensor is not None and tensor.is_leaf]
         seen: set[int] = set()
         parts: dict[int, dict[str, int]] = {}
-        for name, tensors in (("weights", weights), ("gradients", gradients), ("optimizer", state)):
+        # The module of a compiled step has the optimizer's state among its own tensors.
+        for name, tensors in (("optimizer", state), ("weights", weights), ("gradients", gradients)):
             for storage in self._storages(tensors):
                 if storage.device.type == "cuda" and storage.data_ptr() not in seen:
                     seen.add(storage.data_ptr())

@@ -62,8 +62,10 @@ def imagine_other_ranks(torch: Any) -> None:
         return real_helper(*call.args, **call.kwargs)
 
     def meet_at_once(*_args: Any, **_kwargs: Any) -> None:
-        """The imagined ranks are never late."""
+        """The imagined ranks are never late, and never differ."""
 
     c10d.rendezvous = rendezvous
     c10d._new_process_group_helper = new_process_group
     c10d._store_based_barrier = c10d.monitored_barrier = torch.distributed.monitored_barrier = meet_at_once
+    # DDP compares the ranks' models by kernels, which compute nothing here.
+    torch.distributed._verify_params_across_processes = meet_at_once
