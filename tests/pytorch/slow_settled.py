@@ -4,7 +4,13 @@ from case_files import expectations
 from pytorch.forked import PROGRAMS, run_forked
 from pytorch.test_cases import CASES, diagnosis_of, each, finding_of, run_of
 
-FAULTY = [case for case in CASES if "cause" in expectations(case) and "ranks" not in expectations(case)]
+
+def allows_earlier_gpu_work(case):
+    wanted = expectations(case)
+    return "ranks" not in wanted and "idle-gpu" not in wanted["expect"] and "fork" not in case.read_text()
+
+
+FAULTY = [case for case in CASES if "cause" in expectations(case) and allows_earlier_gpu_work(case)]
 
 
 @each(FAULTY)

@@ -52,6 +52,9 @@ def _split_without_handover(case: Case) -> Diagnosis | None:
     crossing = at_use(case)
     if model is None or crossing is None:
         return None
+    # The later part's result may have no name to take a device from. A GPU's number would suit only this split.
+    back = None if crossing.wanted.holder else bring_peer(case)
+    crossing = back if back and back.wanted.holder else crossing
     there = next(tensor for tensor in registered_tensors(model) if device_of(tensor) == case.target)
     placed_at = peer.origin if peer and peer.is_weight else Placed(there).origin
     detail = f"`{scene.namer.of_module(model)}` is split across {culprit.device} and {case.target}"

@@ -97,7 +97,6 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
     """The wrong one among several GPUs: the first doubt that singles one out decides."""
     home, counts = _home_device(scene), Counter(operand.device for operand in operands)
     weights = {operand.device for operand in operands if operand.is_weight}
-    models = {device for module in scene.references.modules[:30] for device in devices_of_module(module)}
     is_split = any(set(counts) <= devices_of_module(module) for module in scene.running_modules())
 
     # The GPUs of the running layer's own weights, without those of its parts.
@@ -111,6 +110,8 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
     def doubts(operand: Operand) -> _Doubts:
         made, is_outnumbered = operand.deciding, counts[operand.device] < max(counts.values())
         is_made_by_name = made.how is How.EXPLICIT and not made.is_move and not made.is_followed
+        modules = scene.references.modules[:30] if is_made_by_name else []
+        models = {device for module in modules for device in devices_of_module(module)}
         return _Doubts(
             bool(scene.namer.optimizer_route(operand.value)),
             home in counts and operand.device != home,
@@ -120,7 +121,7 @@ def _between_gpus(scene: Scene, operands: Sequence[Operand], default: Default) -
             3 if default.placed(made) else {How.LOADED: 2, How.CURRENT_GPU: 1}.get(made.how, 0),
             len(weights) == 1 and not operand.is_weight,
             made.how is How.CURRENT_GPU and operand.device == "cuda:0" and passes(made.locations, THREAD),
-            is_made_by_name and any(map(is_gpu, models)) and operand.device not in models,
+            any(map(is_gpu, models)) and operand.device not in models,
             is_outnumbered,
             len(awaited) == 1 and operand.device not in awaited and not operand.is_written,
             (not operand.is_written, not operand.is_computed),
