@@ -128,3 +128,42 @@ SCENARIO(modules_linking_and_packed_arguments, kOneGpu) {
   RETURNS(1, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, extra));
   OK(cuModuleUnload(module));
 }
+
+SCENARIO(a_graphs_nodes_can_be_updated, kOneGpu) {
+  int *first = allocate_on(0), *second = allocate_on(0);
+  const int numbers[] = {7, 8};
+  cudaStream_t stream = stream_on(0);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  cudaGraphNode_t launch = nullptr, clear = nullptr, copy = nullptr;
+  size_t count = 1;
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  OK(launch_fill(first + 64, stream));
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphGetNodes(graph, &launch, &count));
+  cudaKernelNodeParams kernel{};
+  OK(cudaGraphKernelNodeGetParams(launch, &kernel));
+  HOLDS(kernel.func == fill && kernel.blockDim.x == 32 && *static_cast<int**>(kernel.kernelParams[0]) == first + 64);
+  kernel.blockDim.x = 16;
+  OK(cudaGraphKernelNodeSetParams(launch, &kernel));
+
+  cudaMemsetParams zeros{first, 0, 0, sizeof(int), 2, 1};
+  OK(cudaGraphAddMemsetNode(&clear, graph, &launch, 1, &zeros));
+  OK(cudaGraphAddMemcpyNode1D(&copy, graph, &clear, 1, first, numbers, sizeof(int), cudaMemcpyHostToDevice));
+  OK(cudaGraphMemcpyNodeSetParams1D(copy, first, numbers + 1, sizeof(int), cudaMemcpyHostToDevice));
+  OK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+  const auto result_in = [&](int* memory) {
+    cudaGraphLaunch(executable, stream);
+    cudaStreamSynchronize(stream);
+    return read_back(memory, 2);
+  };
+  HOLDS(result_in(first) == std::vector<int>({8, 0}));
+  zeros.dst = second;
+  zeros.value = 3;
+  OK(cudaGraphExecMemsetNodeSetParams(executable, clear, &zeros));
+  OK(cudaGraphExecMemcpyNodeSetParams1D(executable, copy, second, numbers, sizeof(int), cudaMemcpyHostToDevice));
+  HOLDS(result_in(second) == std::vector<int>({7, 3}));
+  OK(cudaGraphNodeSetEnabled(executable, copy, 0));
+  HOLDS(result_in(second) == std::vector<int>({3, 3}));
+  RETURNS(1, cudaGraphExecMemsetNodeSetParams(executable, copy, &zeros));
+}

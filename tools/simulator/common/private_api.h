@@ -64,6 +64,9 @@ int devguard_sim_take_uncomputed(char* name, size_t name_size, uint64_t* address
 // For the libraries' stand-ins: submits work that computes nothing, as a kernel launch would, captures included.
 CUresult devguard_sim_submit_uncomputed(CUstream stream, const char* name, const void* const* outputs, size_t count);
 
+// If the stream is being captured: each replay calls the function, in its turn among the graph's other work.
+CUresult devguard_sim_call_at_replay(CUstream stream, void (*function)(uint64_t), uint64_t argument);
+
 // For a stand-in that uses device memory as if it were the host's. Programs can then do so too, and not crash.
 void devguard_sim_reveal_pages();
 

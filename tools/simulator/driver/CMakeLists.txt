@@ -31,7 +31,7 @@ devguard_stand_in(simulator_driver SONAME libcuda.so.1 EXPORTS "cu*" devguard_si
     devguard_sim_rehearsal devguard_sim_reveal_pages devguard_sim_hold_back_downloads devguard_sim_start_collective
     devguard_sim_take_uncomputed devguard_sim_submit_uncomputed devguard_sim_returned_uncomputed
     devguard_sim_open_work devguard_sim_close_work "devguard_sim_await_*" devguard_sim_spares
-    devguard_sim_leave_uncomputed
+    devguard_sim_leave_uncomputed devguard_sim_call_at_replay
   SOURCES
     base/contexts.cpp base/host_memory.cpp base/system.cpp
     memory/address_space.cpp memory/allocations.cpp memory/hidden_pages.cpp

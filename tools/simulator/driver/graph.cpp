@@ -31,7 +31,32 @@ CUresult add(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, 
   });
 }
 
+template <typename MakeWork>
+CUresult change(CUgraphNode node, CUgraphNodeType type, MakeWork make_work) {
+  return locked_api([&] {
+    require(node_of(node).type == type);
+    node_of(node).work = make_work();
+  });
+}
+
 }  // namespace
+
+Work host_work(const CUDA_HOST_NODE_PARAMS& call) {
+  require(call.fn != nullptr);
+  return [call] {
+    land_earlier_writes();
+    call.fn(call.userData);
+  };
+}
+
+Work child_work(const Graph& child) {
+  std::vector<Work> steps;
+  for (CUgraphNode inner : in_running_order(child)) steps.push_back(node_of(inner).work);
+  return [steps, kept_alive = child.user_objects] {
+    for (const Work& step : steps) step();
+  };
+}
+
 }  // namespace devguard::sim
 
 using namespace devguard::sim;
@@ -97,31 +122,32 @@ CUresult cuGraphAddMemsetNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
 
 CUresult cuGraphAddHostNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, size_t count,
                             const CUDA_HOST_NODE_PARAMS* call) {
-  return add(node, graph, dependencies, count, CU_GRAPH_NODE_TYPE_HOST, [&] {
-    require(deref(call).fn != nullptr);
-    return [call = *call] {
-      land_earlier_writes();
-      call.fn(call.userData);
-    };
-  });
+  return add(node, graph, dependencies, count, CU_GRAPH_NODE_TYPE_HOST, [&] { return host_work(deref(call)); });
 }
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies, size_t count,
                                   CUgraph child) {
-  return add(node, graph, dependencies, count, CU_GRAPH_NODE_TYPE_GRAPH, [&] {
-    std::vector<Work> steps;
-    for (CUgraphNode inner : in_running_order(graph_of(child))) steps.push_back(node_of(inner).work);
-    return [steps, kept_alive = graph_of(child).user_objects] {
-      for (const Work& step : steps) step();
-    };
-  });
+  return add(node, graph, dependencies, count, CU_GRAPH_NODE_TYPE_GRAPH, [&] { return child_work(graph_of(child)); });
+}
+
+CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* launch) {
+  return locked_api([&] { deref(launch) = launch_of(node_of(node).work); });
 }
 
 CUresult cuGraphKernelNodeSetParams_v2(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* launch) {
-  return locked_api([&] {
-    require(node_of(node).type == CU_GRAPH_NODE_TYPE_KERNEL);
-    node_of(node).work = kernel_work(deref(launch));
-  });
+  return change(node, CU_GRAPH_NODE_TYPE_KERNEL, [&] { return kernel_work(deref(launch)); });
+}
+
+CUresult cuGraphMemcpyNodeSetParams(CUgraphNode node, const CUDA_MEMCPY3D* copy) {
+  return change(node, CU_GRAPH_NODE_TYPE_MEMCPY, [&] { return copy_work(deref(copy)); });
+}
+
+CUresult cuGraphMemsetNodeSetParams(CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* fill) {
+  return change(node, CU_GRAPH_NODE_TYPE_MEMSET, [&] { return fill_work(deref(fill), usable(thread_context)); });
+}
+
+CUresult cuGraphHostNodeSetParams(CUgraphNode node, const CUDA_HOST_NODE_PARAMS* call) {
+  return change(node, CU_GRAPH_NODE_TYPE_HOST, [&] { return host_work(deref(call)); });
 }
 
 CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to, size_t count) {

@@ -1,6 +1,7 @@
 // Executable graphs, and the user objects that graphs keep alive.
 #include <algorithm>
 
+#include "tools/simulator/driver/copy.h"
 #include "tools/simulator/driver/launch.h"
 #include "tools/simulator/driver/streams/capture.h"
 
@@ -32,10 +33,39 @@ constinit HandleTable<UserObject, CUuserObject> user_objects;
 Executable& executable_of(CUgraphExec handle) { return executables.get(handle, CUDA_ERROR_INVALID_VALUE); }
 UserObject& user_object_of(CUuserObject handle) { return user_objects.get(handle, CUDA_ERROR_INVALID_VALUE); }
 
-std::shared_ptr<const Plan> plan_for(const Graph& graph) {
+std::shared_ptr<Plan> plan_for(const Graph& graph) {
   auto plan = std::make_shared<Plan>(Plan{{}, in_running_order(graph), graph.user_objects});
   for (CUgraphNode node : plan->sources) plan->steps.push_back(node_of(node));
   return plan;
+}
+
+size_t step_for(const Plan& plan, CUgraphNode node) {
+  const size_t step = std::ranges::find(plan.sources, node) - plan.sources.begin();
+  require(step < plan.steps.size());
+  return step;
+}
+
+// Launches that are under way keep the plan that they had.
+template <typename Change>
+CUresult change_step(CUgraphExec handle, CUgraphNode node, Change change) {
+  return locked_api([&] {
+    auto plan = std::make_shared<Plan>(*executable_of(handle).plan);
+    change(plan->steps[step_for(*plan, node)]);
+    executable_of(handle).plan = plan;
+  });
+}
+
+template <typename MakeWork>
+CUresult change_work(CUgraphExec handle, CUgraphNode node, CUgraphNodeType type, MakeWork make_work) {
+  return change_step(handle, node, [&](Node& step) {
+    require(step.type == type);
+    step.work = make_work();
+  });
+}
+
+void require_switch(const Node& step) {
+  require(step.type == CU_GRAPH_NODE_TYPE_KERNEL || step.type == CU_GRAPH_NODE_TYPE_MEMCPY ||
+          step.type == CU_GRAPH_NODE_TYPE_MEMSET);
 }
 
 }  // namespace
@@ -76,7 +106,7 @@ CUresult cuGraphExecGetId(CUgraphExec handle, unsigned* id) {
 CUresult cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* bad_node, CUgraphExecUpdateResult* result) {
   return locked_api([&] {
     Executable& executable = executable_of(handle);
-    const std::shared_ptr<const Plan> plan = plan_for(graph_of(graph));
+    const std::shared_ptr<Plan> plan = plan_for(graph_of(graph));
     const std::vector<Node>& old = executable.plan->steps;
     const bool same_shape =
         std::equal(old.begin(), old.end(), plan->steps.begin(), plan->steps.end(), [](const Node& a, const Node& b) {
@@ -85,6 +115,9 @@ CUresult cuGraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* bad_n
     set_if_wanted(bad_node, nullptr);
     deref(result) = same_shape ? CU_GRAPH_EXEC_UPDATE_SUCCESS : CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
     require(same_shape, CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+    // Steps still go by the nodes of the graph that was instantiated, and stay switched off.
+    plan->sources = executable.plan->sources;
+    for (size_t step = 0; step < old.size(); ++step) plan->steps[step].is_enabled = old[step].is_enabled;
     executable.plan = plan;
   });
 }
@@ -97,12 +130,40 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec handle, CUgraph graph, CUgraphExecUpda
 
 CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec handle, CUgraphNode node,
                                            const CUDA_KERNEL_NODE_PARAMS* launch) {
+  return change_work(handle, node, CU_GRAPH_NODE_TYPE_KERNEL, [&] { return kernel_work(deref(launch)); });
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec handle, CUgraphNode node, const CUDA_MEMCPY3D* copy, CUcontext) {
+  return change_work(handle, node, CU_GRAPH_NODE_TYPE_MEMCPY, [&] { return copy_work(deref(copy)); });
+}
+
+CUresult cuGraphExecMemsetNodeSetParams(CUgraphExec handle, CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS* fill,
+                                        CUcontext context) {
+  return change_work(handle, node, CU_GRAPH_NODE_TYPE_MEMSET,
+                     [&] { return fill_work(deref(fill), usable(contexts.find(context))); });
+}
+
+CUresult cuGraphExecHostNodeSetParams(CUgraphExec handle, CUgraphNode node, const CUDA_HOST_NODE_PARAMS* call) {
+  return change_work(handle, node, CU_GRAPH_NODE_TYPE_HOST, [&] { return host_work(deref(call)); });
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec handle, CUgraphNode node, CUgraph child) {
+  return change_work(handle, node, CU_GRAPH_NODE_TYPE_GRAPH, [&] { return child_work(graph_of(child)); });
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec handle, CUgraphNode node, unsigned is_enabled) {
+  return change_step(handle, node, [&](Node& step) {
+    require_switch(step);
+    step.is_enabled = is_enabled != 0;
+  });
+}
+
+CUresult cuGraphNodeGetEnabled(CUgraphExec handle, CUgraphNode node, unsigned* is_enabled) {
   return locked_api([&] {
-    auto plan = std::make_shared<Plan>(*executable_of(handle).plan);
-    const size_t step = std::find(plan->sources.begin(), plan->sources.end(), node) - plan->sources.begin();
-    require(step < plan->steps.size() && plan->steps[step].type == CU_GRAPH_NODE_TYPE_KERNEL);
-    plan->steps[step].work = kernel_work(deref(launch));
-    executable_of(handle).plan = plan;
+    const Plan& plan = *executable_of(handle).plan;
+    const Node& step = plan.steps[step_for(plan, node)];
+    require_switch(step);
+    deref(is_enabled) = step.is_enabled ? 1 : 0;
   });
 }
 
@@ -121,7 +182,9 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
       return executable_of(handle).plan;
     }();
     submit(stream, CU_GRAPH_NODE_TYPE_GRAPH, [plan] {
-      for (const Node& step : plan->steps) step.work();
+      for (const Node& step : plan->steps) {
+        if (step.is_enabled) step.work();
+      }
     });
   });
 }

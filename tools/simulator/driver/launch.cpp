@@ -35,11 +35,32 @@ void validate(const Launch& launch, const Kernel& kernel, int device) {
   require(launch.kernelParams == nullptr && packed_arguments(launch.extra).size() >= kernel.code->parameter_bytes());
 }
 
+// A graph's copy of a launch, for a program that reads it back in order to change it.
+struct KeptLaunch {
+  Launch launch;
+  std::vector<unsigned char> bytes;
+  std::vector<void*> arguments{};
+};
+
+std::shared_ptr<KeptLaunch> keep(const Launch& launch, const Kernel& kernel) {
+  auto kept =
+      std::make_shared<KeptLaunch>(KeptLaunch{launch, std::vector<unsigned char>(kernel.code->parameter_bytes())});
+  const unsigned char* packed = launch.extra != nullptr ? packed_arguments(launch.extra).data() : nullptr;
+  for (const auto [start, size] : kernel.code->parameters) {
+    const void* given = packed != nullptr ? packed + start : launch.kernelParams[kept->arguments.size()];
+    kept->arguments.push_back(std::memcpy(kept->bytes.data() + start, given, size));
+  }
+  kept->launch.kernelParams = kept->arguments.data();
+  kept->launch.extra = nullptr;
+  return kept;
+}
+
 // What is left of a launch once the caller's argument buffers are gone.
 struct KernelRun {
   Computation* computation;
   std::vector<CUdeviceptr> words{};
   bool faults = false;
+  std::shared_ptr<KeptLaunch> kept{};
 
   void operator()() const {
     leave_uncomputed(*computation, words);
@@ -93,10 +114,11 @@ void read_arguments(const Launch& launch, const Kernel& kernel, const Context& c
   for (const auto& [variable, address] : kernel.library->managed) run.words.push_back(address);
 }
 
-KernelRun prepare(const Launch& launch, const Kernel& kernel, const Context& context) {
+KernelRun prepare(const Launch& launch, const Kernel& kernel, const Context& context, bool for_graph) {
   validate(launch, kernel, context.device);
   KernelRun run{kernel.computation};
   if (arguments_are_wanted() || simulated().faults) read_arguments(launch, kernel, context, run);
+  if (for_graph) run.kept = keep(launch, kernel);
   return run;
 }
 
@@ -113,7 +135,14 @@ Work kernel_work(const Launch& launch) {
   Context* context = function != nullptr     ? function->module->context
                      : launch.ctx != nullptr ? contexts.find(launch.ctx)
                                              : thread_context;
-  return prepare(launch, kernel, usable(context));
+  return prepare(launch, kernel, usable(context), true);
+}
+
+Launch launch_of(const Work& work) {
+  // A library's call leaves a kernel node too, but its kernel is not the program's to change.
+  const auto* run = work.target<KernelRun>();
+  require(run != nullptr && run->kept != nullptr, CUDA_ERROR_INVALID_VALUE);
+  return run->kept->launch;
 }
 
 }  // namespace devguard::sim
@@ -130,7 +159,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
     require(function == nullptr || function->module->context == context.home, CUDA_ERROR_INVALID_HANDLE);
     const Launch launch{handle,  grid_x, grid_y,    grid_z, block_x, block_y,
                         block_z, shared, arguments, extra,  nullptr, nullptr};
-    submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, prepare(launch, kernel_behind(handle), context));
+    submit(stream, CU_GRAPH_NODE_TYPE_KERNEL, prepare(launch, kernel_behind(handle), context, any_capture_open()));
   });
 }
 PER_THREAD(cuLaunchKernel, ptsz);

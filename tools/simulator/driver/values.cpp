@@ -148,6 +148,15 @@ int devguard_sim_spares(size_t bytes) { return is_spared(bytes) ? 1 : 0; }
 
 void devguard_sim_leave_uncomputed(const char* name) { leave_uncomputed(computation_named(name), {}); }
 
+CUresult devguard_sim_call_at_replay(CUstream stream, void (*function)(uint64_t), uint64_t argument) {
+  return api([&] {
+    require(try_to_capture(stream, CU_GRAPH_NODE_TYPE_HOST, [=] {
+      land_earlier_writes();
+      function(argument);
+    }));
+  });
+}
+
 void devguard_sim_returned_uncomputed(CUstream stream, const char* name) {
   if (is_late) api([&] { wait_for(stream); });
   if (is_rehearsing()) {

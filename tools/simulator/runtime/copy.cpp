@@ -237,3 +237,71 @@ cudaError_t cudaGraphAddMemcpyNode1D(cudaGraphNode_t* node, cudaGraph_t graph, c
   const cudaMemcpy3DParms parameters = rows(to, size, from, size, size, 1, kind);
   return cudaGraphAddMemcpyNode(node, graph, dependencies, count, &parameters);
 }
+
+cudaError_t cudaGraphMemcpyNodeSetParams(cudaGraphNode_t node, const cudaMemcpy3DParms* parameters) {
+  return with_converted<CUDA_MEMCPY3D>(parameters,
+                                       [&](auto* copy) { return DRIVER(cuGraphMemcpyNodeSetParams)(node, copy); });
+}
+
+cudaError_t cudaGraphMemcpyNodeSetParams1D(cudaGraphNode_t node, void* to, const void* from, size_t size,
+                                           cudaMemcpyKind kind) {
+  const cudaMemcpy3DParms parameters = rows(to, size, from, size, size, 1, kind);
+  return cudaGraphMemcpyNodeSetParams(node, &parameters);
+}
+
+cudaError_t cudaGraphExecMemcpyNodeSetParams(cudaGraphExec_t graph, cudaGraphNode_t node,
+                                             const cudaMemcpy3DParms* parameters) {
+  return with_converted<CUDA_MEMCPY3D>(parameters, [&](auto* copy) {
+    CUcontext context = nullptr;
+    DRIVER(cuCtxGetCurrent)(&context);
+    return DRIVER(cuGraphExecMemcpyNodeSetParams)(graph, node, copy, context);
+  });
+}
+
+cudaError_t cudaGraphExecMemcpyNodeSetParams1D(cudaGraphExec_t graph, cudaGraphNode_t node, void* to, const void* from,
+                                               size_t size, cudaMemcpyKind kind) {
+  const cudaMemcpy3DParms parameters = rows(to, size, from, size, size, 1, kind);
+  return cudaGraphExecMemcpyNodeSetParams(graph, node, &parameters);
+}
+
+cudaError_t cudaGraphAddMemcpyNodeToSymbol(cudaGraphNode_t* node, cudaGraph_t graph,
+                                           const cudaGraphNode_t* dependencies, size_t count, const void* symbol,
+                                           const void* from, size_t size, size_t offset, cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyHostToDevice, [&](void* to) {
+    return cudaGraphAddMemcpyNode1D(node, graph, dependencies, count, to, from, size, kind);
+  });
+}
+
+cudaError_t cudaGraphAddMemcpyNodeFromSymbol(cudaGraphNode_t* node, cudaGraph_t graph,
+                                             const cudaGraphNode_t* dependencies, size_t count, void* to,
+                                             const void* symbol, size_t size, size_t offset, cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyDeviceToHost, [&](void* from) {
+    return cudaGraphAddMemcpyNode1D(node, graph, dependencies, count, to, from, size, kind);
+  });
+}
+
+cudaError_t cudaGraphMemcpyNodeSetParamsToSymbol(cudaGraphNode_t node, const void* symbol, const void* from,
+                                                 size_t size, size_t offset, cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyHostToDevice,
+                     [&](void* to) { return cudaGraphMemcpyNodeSetParams1D(node, to, from, size, kind); });
+}
+
+cudaError_t cudaGraphMemcpyNodeSetParamsFromSymbol(cudaGraphNode_t node, void* to, const void* symbol, size_t size,
+                                                   size_t offset, cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyDeviceToHost,
+                     [&](void* from) { return cudaGraphMemcpyNodeSetParams1D(node, to, from, size, kind); });
+}
+
+cudaError_t cudaGraphExecMemcpyNodeSetParamsToSymbol(cudaGraphExec_t graph, cudaGraphNode_t node, const void* symbol,
+                                                     const void* from, size_t size, size_t offset,
+                                                     cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyHostToDevice,
+                     [&](void* to) { return cudaGraphExecMemcpyNodeSetParams1D(graph, node, to, from, size, kind); });
+}
+
+cudaError_t cudaGraphExecMemcpyNodeSetParamsFromSymbol(cudaGraphExec_t graph, cudaGraphNode_t node, void* to,
+                                                       const void* symbol, size_t size, size_t offset,
+                                                       cudaMemcpyKind kind) {
+  return copy_symbol(symbol, offset, size, kind, cudaMemcpyDeviceToHost,
+                     [&](void* from) { return cudaGraphExecMemcpyNodeSetParams1D(graph, node, to, from, size, kind); });
+}

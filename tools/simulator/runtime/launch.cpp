@@ -116,6 +116,22 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph, con
   });
 }
 
+cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, cudaKernelNodeParams* parameters) {
+  if (parameters == nullptr) return finish(cudaErrorInvalidValue);
+  return initialized([&]() -> Status {
+    CUDA_KERNEL_NODE_PARAMS kept{};
+    if (const Status status = DRIVER(cuGraphKernelNodeGetParams_v2)(node, &kept); status.failed()) return status;
+    const void* stub = host_stub_of(kept.func);
+    *parameters = {const_cast<void*>(stub),
+                   {kept.gridDimX, kept.gridDimY, kept.gridDimZ},
+                   {kept.blockDimX, kept.blockDimY, kept.blockDimZ},
+                   kept.sharedMemBytes,
+                   kept.kernelParams,
+                   nullptr};
+    return stub != nullptr ? cudaSuccess : cudaErrorInvalidDeviceFunction;
+  });
+}
+
 cudaError_t cudaGraphKernelNodeSetParams(cudaGraphNode_t node, const cudaKernelNodeParams* parameters) {
   return with_kernel_node(parameters,
                           [&](auto* converted) { return DRIVER(cuGraphKernelNodeSetParams_v2)(node, converted); });

@@ -128,6 +128,16 @@ cudaError_t cudaGraphAddMemsetNode(cudaGraphNode_t* node, cudaGraph_t graph, con
   });
 }
 
+cudaError_t cudaGraphExecMemsetNodeSetParams(cudaGraphExec_t graph, cudaGraphNode_t node,
+                                             const cudaMemsetParams* fill) {
+  return in_context([&] {
+    CUcontext context = nullptr;
+    DRIVER(cuCtxGetCurrent)(&context);
+    return DRIVER(cuGraphExecMemsetNodeSetParams)(graph, node, reinterpret_cast<const CUDA_MEMSET_NODE_PARAMS*>(fill),
+                                                  context);
+  });
+}
+
 cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {
   return {x, y, z, w, kind};
 }

@@ -39,6 +39,7 @@ struct Registry {
   std::mutex mutex;
   std::unordered_map<const void*, Registered> by_host_address;
   std::map<std::pair<const void*, CUcontext>, const Binding*> bindings;
+  std::unordered_map<const void*, const void*> stubs;  // By the handle with which nvcc 13 launches in their place.
 };
 
 // Programs register from their constructors and call from their destructors, so it is made on demand and never freed.
@@ -130,6 +131,10 @@ Status find_kernel(const void* function, CUkernel& kernel) {
   }
   Status status = load(*entry.fatbin);
   if (!status.failed()) status = DRIVER(cuLibraryGetKernel)(&kernel, entry.fatbin->library, entry.name);
+  if (!status.failed()) {
+    const std::lock_guard lock(registry().mutex);
+    registry().stubs[kernel] = function;
+  }
   return status.code == CUDA_ERROR_NOT_FOUND ? cudaErrorInvalidDeviceFunction : status;
 }
 
@@ -144,6 +149,16 @@ Status find_function(const void* function, CUfunction& found, Purpose purpose) {
   }
   found = purpose == Purpose::kLaunch ? binding->to_launch : binding->function;
   return CUDA_SUCCESS;
+}
+
+const void* host_stub_of(CUfunction function) {
+  const std::lock_guard lock(registry().mutex);
+  for (const auto& [key, binding] : registry().bindings) {
+    if (binding->to_launch != function) continue;
+    const auto stub = registry().stubs.find(binding->key);
+    return stub != registry().stubs.end() ? stub->second : binding->key;
+  }
+  return nullptr;
 }
 
 Status find_symbol(const void* symbol, CUdeviceptr& address, size_t& size) {

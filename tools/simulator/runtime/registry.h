@@ -14,6 +14,9 @@ enum class Purpose { kQuery, kLaunch };
 // takes another device's stream where older versions refuse it (NVIDIA/cccl#6986).
 Status find_function(const void* function, CUfunction& found, Purpose purpose = Purpose::kQuery);
 
+// The way back from a launched function. Null if this runtime did not launch it.
+const void* host_stub_of(CUfunction function);
+
 // The current context's copy of the variable whose host shadow is at `symbol`.
 Status find_symbol(const void* symbol, CUdeviceptr& address, size_t& size);
 

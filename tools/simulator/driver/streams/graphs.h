@@ -25,6 +25,7 @@ struct Node {
   CUgraphNodeType type;
   std::vector<CUgraphNode> dependencies;
   Work work;
+  bool is_enabled = true;  // Only an executable graph's copy of a node can be switched off.
 };
 
 inline constinit HandleTable<Graph, CUgraph> graphs;
@@ -40,5 +41,9 @@ std::set<CUgraphNode> with_ancestors(std::vector<CUgraphNode> pending);
 
 // Each node after those that it depends on. Fails if there is a cycle.
 std::vector<CUgraphNode> in_running_order(const Graph& graph);
+
+// These validate a node's parameters, and return what it does.
+Work host_work(const CUDA_HOST_NODE_PARAMS& call);
+Work child_work(const Graph& child);
 
 }  // namespace devguard::sim

@@ -42,6 +42,9 @@ class Call:
         devices = (tensor.device for tensor in host.tensors_in([self.values, self.result]) if tensor.is_cuda)
         return next(devices, None) or torch.device("cuda", torch.cuda.current_device())
 
+    def prepare_for_replay(self, number: int) -> None:
+        self.values, self.result, self.salt = host.to_host(self.values), host.to_host(self.result), number
+
     def finish(self) -> Any:
         """Returns the operator's result. Raises only what a real GPU would object to as well."""
         source = self._source_of_missing_input() if uncomputed.addresses else None

@@ -1,19 +1,25 @@
-"""A captured CUDA graph computes nothing until it is replayed, and then all that it captured."""
+"""A captured CUDA graph computes nothing until it is replayed.
+
+Each computation is a node of the graph, so that it takes its turn among the collectives, which the simulator runs.
+"""
 
 from __future__ import annotations
 
 import functools
+import itertools
+import threading
 import weakref
 from typing import Any, Callable, Protocol
 
 import torch
 
-from .. import host
 from . import scopes, shortcut, simulator, uncomputed
-from .compute import Call
 
 
 class Computation(Protocol):
+    def prepare_for_replay(self, number: int) -> None:
+        """Swaps its tensors for aliases, because the graph's memory pool counts on them being freed as usual."""
+
     def finish(self) -> Any: ...
 
 
@@ -22,12 +28,42 @@ _calls: weakref.WeakKeyDictionary[Any, list[Computation]] = weakref.WeakKeyDicti
 # The calls of each capture in progress, innermost last.
 open_captures: list[list[Computation]] = []
 
+_by_key: weakref.WeakValueDictionary[int, Computation] = weakref.WeakValueDictionary()
+_keys = itertools.count()
 
-def keep_for_replay(call: Call) -> None:
-    # Aliases, because the graph's memory pool counts on captured tensors being freed as usual.
-    call.values, call.result = host.to_host(call.values), host.to_host(call.result)
-    call.salt = len(open_captures[-1]) + 1
-    open_captures[-1].append(call)
+
+class _Replay(threading.local):
+    error: BaseException | None = None  # It cannot pass through the simulator.
+
+
+_replay_state = _Replay()
+
+
+def _take_turn(key: int) -> None:
+    computation = _by_key.get(key)
+    if computation is None or _replay_state.error is not None:
+        return
+    try:
+        if simulator.activity() & simulator.HAS_UNCOMPUTED:
+            uncomputed.collect_launches()
+        with scopes.without_torch_function(), scopes.backends_only(), scopes.NumbersAsTensors():
+            computation.finish()
+    except BaseException as error:
+        _replay_state.error = error
+
+
+_TAKE_TURN = simulator.ReplayFunction(_take_turn)
+
+
+def keep_for_replay(computation: Computation, device: Any = None) -> bool:
+    """False unless the device's current stream is being captured."""
+    key = next(_keys)
+    if not simulator.call_at_replay(torch.cuda.current_stream(device).cuda_stream, _TAKE_TURN, key):
+        return False
+    computation.prepare_for_replay(len(open_captures[-1]) + 1)
+    open_captures[-1].append(computation)
+    _by_key[key] = computation
+    return True
 
 
 def _capture_begin(original: Callable[..., None], graph: Any, *args: Any, **kwargs: Any) -> None:
@@ -45,11 +81,9 @@ def _capture_end(original: Callable[..., None], graph: Any) -> None:
 
 def _replay(original: Callable[..., None], graph: Any) -> None:
     original(graph)
-    if simulator.activity() & simulator.HAS_UNCOMPUTED:
-        uncomputed.collect_launches()
-    with scopes.without_torch_function(), scopes.backends_only(), scopes.NumbersAsTensors():
-        for call in _calls.get(graph, []):
-            call.finish()
+    error, _replay_state.error = _replay_state.error, None
+    if error is not None:
+        raise error
 
 
 def _wrap(name: str, wrapper: Callable[..., None]) -> None:

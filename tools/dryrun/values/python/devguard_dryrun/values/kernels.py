@@ -82,8 +82,7 @@ def _finish(schema: Schema, values: list[Any], result: Any, outcome: int, earlie
     with scopes.without_torch_function(), scopes.backends_only(), scopes.without_profiler():
         call = Call(schema, values, result, sizes_are_final=not outcome & simulator.READ_DEVICE)
         call.earlier = earlier
-        if graphs.open_captures and torch.cuda.is_current_stream_capturing():
-            graphs.keep_for_replay(call)
+        if graphs.open_captures and graphs.keep_for_replay(call, call.device()):
             return result
         return call.finish()
 

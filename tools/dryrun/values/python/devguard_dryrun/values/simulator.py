@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Callable, Iterator
+from typing import Any, Callable, Iterator
 
 # A thread's activity. The first two tell of its rehearsal.
 DROPPED_WORK = 1
@@ -21,6 +21,13 @@ driver = ctypes.PyDLL("libcuda.so.1")
 rehearse: Callable[[int], int] = driver.devguard_sim_rehearse
 activity: Callable[[], int] = driver.devguard_sim_rehearsal
 hold_back_downloads: Callable[[], object] = driver.devguard_sim_hold_back_downloads
+
+ReplayFunction: Any = ctypes.CFUNCTYPE(None, ctypes.c_uint64)
+
+
+def call_at_replay(stream: int, function: Any, argument: int) -> bool:
+    """False unless the stream is being captured."""
+    return bool(driver.devguard_sim_call_at_replay(ctypes.c_void_p(stream), function, ctypes.c_uint64(argument)) == 0)
 
 
 def take_uncomputed() -> Iterator[tuple[str, list[int]]]:

@@ -7,8 +7,6 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from .. import host, log
 from . import graphs, scopes, uncomputed
 from .kernels import is_busy, rehearsal
@@ -40,11 +38,10 @@ class Launch:
         if source is not None:
             uncomputed.mark(tensors, source)
 
-    def keep_for_replay(self) -> None:
+    def prepare_for_replay(self, number: int) -> None:
         with scopes.without_torch_function(), scopes.backends_only():
             self.args = [host.to_host(value) for value in self.args]
             self.kwargs = {name: host.to_host(value) for name, value in self.kwargs.items()}
-        graphs.open_captures[-1].append(self)
 
 
 def install(runtime: Any) -> None:
@@ -58,9 +55,7 @@ def install(runtime: Any) -> None:
             with rehearsal():
                 compiled = launch(kernel, *args, grid=grid, warmup=warmup, **kwargs)
             computation = Launch(kernel, list(args), grid, kwargs)
-            if graphs.open_captures and torch.cuda.is_current_stream_capturing():
-                computation.keep_for_replay()
-            else:
+            if not (graphs.open_captures and graphs.keep_for_replay(computation)):
                 computation.finish()
             return compiled
 
