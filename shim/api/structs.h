@@ -19,6 +19,7 @@ inline constexpr int kInvalidContext = 201;
 inline constexpr int kInvalidHandle = 400;
 inline constexpr int kIllegalAddress = 700;
 inline constexpr int kPeerAccessAlreadyEnabled = 704;
+inline constexpr int kPeerAccessNotEnabled = 705;
 inline constexpr int kNcclInProgress = 7;
 
 // Whether the status says that a handle or context was wrong, and not a size or an earlier kernel.

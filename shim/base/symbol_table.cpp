@@ -26,12 +26,22 @@ void* SymbolTable::find(const char* name, const char* version) const {
   return nullptr;
 }
 
-bool SymbolTable::has_weak_reference(std::string_view name) const {
-  if (symbols_ == nullptr || strings_ == nullptr) return false;
+// Every undefined symbol is among these.
+std::span<const Elf64_Sym> SymbolTable::references() const {
+  if (symbols_ == nullptr || strings_ == nullptr) return {};
   // GNU's table starts after the undefined symbols.
-  const std::uint32_t count = gnu_hash_ != nullptr ? gnu_hash_[1] : sysv_hash_ != nullptr ? sysv_hash_[1] : 0;
-  return std::ranges::any_of(std::span(symbols_, count), [&](const Elf64_Sym& symbol) {
+  return {symbols_, gnu_hash_ != nullptr ? gnu_hash_[1] : sysv_hash_ != nullptr ? sysv_hash_[1] : 0};
+}
+
+bool SymbolTable::has_weak_reference(std::string_view name) const {
+  return std::ranges::any_of(references(), [&](const Elf64_Sym& symbol) {
     return ELF64_ST_BIND(symbol.st_info) == STB_WEAK && symbol.st_shndx == SHN_UNDEF && name_of(symbol) == name;
+  });
+}
+
+bool SymbolTable::imports_any(std::string_view prefix) const {
+  return std::ranges::any_of(references(), [&](const Elf64_Sym& symbol) {
+    return symbol.st_shndx == SHN_UNDEF && std::string_view(name_of(symbol)).starts_with(prefix);
   });
 }
 

@@ -19,6 +19,7 @@ class SymbolTable {
   [[nodiscard]] std::string_view soname() const { return strings_ != nullptr ? strings_ + soname_offset_ : ""; }
   void* find(const char* name, const char* version) const;
   [[nodiscard]] bool has_weak_reference(std::string_view name) const;
+  [[nodiscard]] bool imports_any(std::string_view prefix) const;
   [[nodiscard]] bool has_constructors() const { return has_constructors_; }
 
   // Those of data. Calls through the PLT have their own list.
@@ -29,6 +30,7 @@ class SymbolTable {
  private:
   template <class T>
   void point(const T*& table, Elf64_Addr address) const;
+  [[nodiscard]] std::span<const Elf64_Sym> references() const;
   void read(const Elf64_Dyn* entry);
   void* find_by_gnu_hash(const char* name, const char* version) const;
   void* match(std::uint32_t index, const char* name, const char* version) const;

@@ -46,24 +46,12 @@ void after_fork_in_child() {
   without_throwing(forget_unfinished_copies);
 }
 
-// PyTorch's compiler asks nvcc for its version in jobs that build nothing.
-bool is_nvcc_building(std::span<char*> words) {
-  const auto asks_version = [](std::string_view word) { return word == "--version" || word == "-V"; };
-  return std::string_view(program_invocation_short_name) == "nvcc" && std::ranges::none_of(words, asks_version);
-}
-
-[[gnu::constructor]] void at_load(int word_count, char** words) {
+[[gnu::constructor]] void at_load() {
   const KeepErrno keep;
   pthread_atfork(Lock::lock_all, Lock::unlock_all, after_fork_in_child);
   remember_console();
   prepare_environment_hooks();
   prepare_signal_hooks();
-  if (options().links_shared_runtime && is_nvcc_building({words, words + word_count})) {
-    without_throwing([] {
-      const char* text = "nvcc was told to link CUDA's shared runtime, since the static one cannot be simulated.";
-      append_to_log(log_record("notice").string("text", text).text());
-    });
-  }
   if (options().stack_signal != 0) log_stacks_on_signal(options().stack_signal);
 }
 

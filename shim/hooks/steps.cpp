@@ -8,6 +8,7 @@
 #include "shim/report/usage.h"
 #include "shim/rules/unfinished_copy.h"
 #include "shim/state/descriptors.h"
+#include "shim/state/device_choices.h"
 #include "shim/state/kernels.h"
 #include "shim/state/order.h"
 #include "shim/state/process_state.h"
@@ -128,6 +129,7 @@ void after_success(Call& call) {
   if (!call.is_settled) record(call);
   after_ordered_call(call);
   if (!call.is_from_program()) return;
+  follow_choices(call);
   Inspection::run(Moment::kSucceeded, call);
   Inspection::run(Moment::kDone, call);
 }

@@ -3,7 +3,10 @@
 
 #include <string>
 
+#include "shim/inspect/dialect.h"
+#include "shim/inspect/home.h"
 #include "shim/inspect/inspection.h"
+#include "shim/state/device_choices.h"
 
 namespace devguard {
 
@@ -11,13 +14,6 @@ namespace devguard {
 std::string runner_of(const Call& call, const Kernel* kernel);
 
 inline bool is_from_python(const Finding& finding) { return finding.stack.python != python::kNoStack; }
-
-inline bool is_from_numba(const Finding& finding) {
-  return python::passes_through(finding.stack.python, "/numba/cuda/");
-}
-
-// For advice in numba's terms: "`with cuda.gpus[1]:`", or in a rank "`with cuda.gpus[i]:`".
-std::string numbas_guard(Owner owner);
 
 void blame(Finding& finding, std::string name, Owner owner, Stack origin);
 
@@ -33,10 +29,19 @@ std::string how_to_select(const Finding& finding, const Call& call, Owner wanted
 // Advice if the culprit was made by a thread that never selected a device, while this one did. Otherwise empty.
 std::string how_to_mend_its_thread(const Finding& finding, const Call& call, Owner owner, Owner executor);
 
-// Whether a device was chosen by Python's set_device. PyTorch's own guards choose one too, and put it back.
-bool is_by_set_device(Stack choice);
+// Advice to allocate the home's strays there. Names the lines of those that are not the culprit in the finding.
+std::string how_to_gather(Finding& finding, const Call& call, const Home& home, Word culprit = 0);
 
-// Adds where the thread last chose its device, or that it never did.
+// What must also move when the work moves to its home, as the end of a sentence.
+std::string and_gather(Finding& finding, const Call& call, const Home& home);
+
+// Advice for native code that names no stream, or its own, while its caller works in PyTorch's current one.
+std::string how_to_use_current_stream(Stack stack);
+
+// Gives the finding a fix for the symbolizer to write as an edit, if a guard in an extension is all that it needs.
+void offer_guard(Finding& finding, const Call& call, const Home& home);
+
+// Adds where the thread chose its device, or that it never did.
 void add_device_choice(Finding& finding, const Call& call);
 
 // For a helper thread, which starts on cuda:0. If it runs none of the user's code, the stack goes on with the

@@ -67,7 +67,7 @@ void check_claims(Inspection& inspection) {
   if (!rival) return;
   inspection.report({gpu, gpu}, [&](Finding& finding) {
     finding.message = both_on(gpu, claim->rank, *rival);
-    finding.hint = duplicate_gpu_hint(is_from_python(finding));
+    finding.hint = duplicate_gpu_hint(is_from_pytorch(finding.stack));
     if (const std::string setting = visible_devices_setting(); !setting.empty())
       finding.details.push_back("This rank has " + setting + ".");
     add_device_choice(finding, call);

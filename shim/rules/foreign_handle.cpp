@@ -5,6 +5,20 @@
 namespace devguard {
 namespace {
 
+std::string advice_for(Finding& finding, const Call& call, Owner owner, Owner current) {
+  const Home home = choose_home(call, current, owner);
+  const std::string select = how_to_select(finding, call, owner, current);
+  if (home.device == owner) {
+    return select + and_gather(finding, call, home) + " If the work belongs on " +
+           name_or_role(current, "the current device") +
+           ", it needs a handle and memory of that device: keep one handle per device.";
+  }
+  return "A handle stays with the device that was current when it was made: keep one per device, create each after "
+         "selecting its device" +
+         and_gather(finding, call, home) + " If the work belongs on " + name_or_role(owner, "the handle's device") +
+         ": " + select + ".";
+}
+
 void check_handle(Inspection& inspection) {
   const Call& call = inspection.call();
   const LibraryHandle handle = ledger().handles.find(call.word(Role::kHandle)).value_or(LibraryHandle{});
@@ -15,14 +29,7 @@ void check_handle(Inspection& inspection) {
     blame(finding, "the handle", handle.owner, handle.origin);
     finding.message = finding.call + " uses a handle of " + there + " while " + name_of(current) + " is current";
     finding.hint = how_to_mend_its_thread(finding, call, handle.owner, current);
-    if (finding.hint.empty()) {
-      finding.hint =
-          "A handle stays with the device that was current when it was made: keep one per device, and create each "
-          "after "
-          "selecting its device. If the work belongs on " +
-          name_or_role(handle.owner, "the handle's device") + ": " +
-          how_to_select(finding, call, handle.owner, current) + ".";
-    }
+    if (finding.hint.empty()) finding.hint = advice_for(finding, call, handle.owner, current);
     add_device_choice(finding, call);
   });
 }

@@ -23,27 +23,22 @@ void describe_buffer(Finding& finding, const BlamedAddress& buffer) {
       "support another device's memory, even with peer access.";
 }
 
-std::string how_to_fix(const Finding& finding, const Call& call, const Addresses& all, Owner owner) {
-  if (std::string advice = how_to_mend_its_thread(finding, call, owner, all.executor); !advice.empty()) return advice;
+void advise(Finding& finding, const Call& call, const Addresses& all, const AddressArgument& argument, Owner owner) {
+  finding.hint = how_to_mend_its_thread(finding, call, owner, all.executor);
+  if (!finding.hint.empty()) return;
   const std::string here = name_or_role(all.executor, "the device that runs the call");
   const std::string there = name_or_role(owner, "the device that owns it");
-  if (!call.is_cuda())
-    return "Keep the operands on " + here + ", or use a handle made on " + there + " with that device current.";
-  const std::string select = how_to_select(finding, call, owner, all.executor);
-  const std::string cached = ": a buffer that is cached needs one copy per device.";
-  if (!all.has_local_data)
-    return select + ". If it is meant to run on " + here + ", give it memory of that device" + cached;
-  // With arguments on both, selecting the other device would by itself only move the error.
-  const std::string move_the_rest = select + ", and allocate the other arguments on that device too.";
-  const std::string move_this_one =
-      (is_from_numba(finding) ? "Put this array's `cuda.to_device` or `cuda.device_array` inside " +
-                                    numbas_guard(all.executor) + ", where the others are"
-       : is_from_python(finding)
-           ? "Create this tensor with the other arguments' device, as in `device=other.device`"
-           : "Allocate this argument where the others are, after " + call_to_select(all.executor, "their device")) +
-      cached;
-  return all.foreign_lead > 0 ? move_the_rest + " If the work belongs on " + here + ": " + move_this_one
-                              : move_this_one + " If the work belongs on " + there + ": " + move_the_rest;
+  const Home home = choose_home(call, all.executor, owner, argument);
+  const std::string select = how_to_select(finding, call, owner, all.executor) +
+                             (call.is_cuda() ? "" : ", and use a handle that was made there");
+  if (home.device == all.executor) {
+    finding.hint = how_to_gather(finding, call, home, argument.address) + ". If the work belongs on " + there + ": " +
+                   select + (all.has_local_data ? ", and allocate the other arguments on that device too." : ".");
+    return;
+  }
+  finding.hint = select + and_gather(finding, call, home) + " If it is meant to run on " + here +
+                 ", give it memory of that device: a buffer that is cached needs one copy per device.";
+  if (!all.has_local_data) offer_guard(finding, call, home);
 }
 
 void describe(Finding& finding, const Call& call, const Addresses& all, const AddressArgument& argument) {
@@ -58,7 +53,7 @@ void describe(Finding& finding, const Call& call, const Addresses& all, const Ad
   } else {
     finding.message =
         pointer.subject() + " points to memory of " + pointer.there + ", which " + pointer.here + " cannot reach";
-    finding.hint = how_to_fix(finding, call, all, pointer.owner);
+    advise(finding, call, all, argument, pointer.owner);
   }
   if (call.entry.action == Action::kQueryPointer) {
     finding.details.emplace_back("Triton's \"cpu tensor?\" misleads: the tensor is on a GPU, but not the current one.");

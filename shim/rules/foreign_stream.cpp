@@ -16,6 +16,19 @@ void blame_stream(Finding& finding, const Object& stream) {
   blame(finding, "the stream", stream.owner, stream.origin);
 }
 
+std::string advice_for(Finding& finding, const Call& call, Owner owner, Owner current) {
+  const Home home = choose_home(call, current, owner);
+  const std::string here = name_or_role(current, "the current device");
+  const std::string select = how_to_select(finding, call, owner, current);
+  if (home.device == owner) {
+    return select + and_gather(finding, call, home) + " If the work belongs on " + here +
+           ", it needs a stream and memory of that device.";
+  }
+  return "Use a stream that was made on " + here + and_gather(finding, call, home) +
+         " A stream stays with the device that was current when it was made. If the work belongs on " +
+         name_or_role(owner, "the stream's device") + ": " + select + ".";
+}
+
 void check_against_current(Inspection& inspection) {
   const Call& call = inspection.call();
   const Owner current = current_owner(call.thread);
@@ -31,12 +44,7 @@ void check_against_current(Inspection& inspection) {
       finding.details.push_back("CUDA accepted the launch and ran it on " + name_of(stream->owner) +
                                 ", but it has no data there. Before CUDA 13 it fails.");
     finding.hint = how_to_mend_its_thread(finding, call, stream->owner, current);
-    if (finding.hint.empty()) {
-      finding.hint = "Use a stream that was made on " + name_or_role(current, "the current device") +
-                     ": a stream stays with the device that was current when it was made. If the work belongs on " +
-                     name_or_role(stream->owner, "the stream's device") + ": " +
-                     how_to_select(finding, call, stream->owner, current) + ".";
-    }
+    if (finding.hint.empty()) finding.hint = advice_for(finding, call, stream->owner, current);
     add_device_choice(finding, call);
   });
 }

@@ -14,7 +14,7 @@ std::string how_to_leave_the_host(const Finding& finding, const Call& call, cons
     return "The pointer mode says that scalars are on the device. Put this one there, or set the mode to host.";
   }
   // The GPU may write to it, and a move just before the call would leave the result in a copy.
-  return is_from_python(finding)
+  return is_from_pytorch(finding.stack)
              ? "Put the tensor on the GPU where it is made: pass `device=other.device`, or add `.to(other.device)` "
                "there."
              : "Copy the data into memory from cudaMalloc, or allocate it with cudaMallocHost or cudaMallocManaged.";
@@ -63,9 +63,9 @@ void check_host_fault(std::uintptr_t address, Stack stack) {
   finding.message = "host code follows a pointer to memory of " + name_of(memory.owner);
   finding.details.push_back("The segmentation fault is at byte " + std::to_string(address - allocation->base) +
                             " of an allocation of " + std::to_string(allocation->size) + ".");
-  finding.hint = is_from_python(finding) ? "Give the native code a tensor on the CPU: pass tensor.cpu()."
-                                         : "Copy the data to the host with cudaMemcpy, or allocate it with "
-                                           "cudaMallocManaged or cudaMallocHost.";
+  finding.hint = is_from_pytorch(finding.stack) ? "Give the native code a tensor on the CPU: pass tensor.cpu()."
+                                                : "Copy the data to the host with cudaMemcpy, or allocate it with "
+                                                  "cudaMallocManaged or cudaMallocHost.";
   report(mix_all(hash_text(kRule.id), stack.native, stack.python), finding);
 }
 

@@ -35,7 +35,7 @@ void check_own_peer(Inspection& inspection) {
   const Owner current = inspection.executor();
   const bool is_own_peer = call.has(Role::kPeer) ? call.number(Role::kPeer) == current.device
                                                  : call.word(Role::kContext) == driver::current_context();
-  if (!is_own_peer || call.status != cuda::kInvalidDevice) return;
+  if (!is_own_peer || (call.status != cuda::kInvalidDevice && call.status != cuda::kPeerAccessNotEnabled)) return;
   inspection.report(
       {current, current, call.position(call.has(Role::kPeer) ? Role::kPeer : Role::kContext)}, [&](Finding& finding) {
         finding.message = finding.call + " names " + name_of(current) + " as the peer, but that is the current device";

@@ -15,9 +15,13 @@ void check_pointers(Inspection& inspection) {
     finding.details.push_back("It works only because peer access is on, and it is not ordered with the work of " +
                               data.there + ".");
     finding.hint = how_to_mend_its_thread(finding, call, data.owner, all.executor);
-    if (finding.hint.empty()) {
+    const Home home = choose_home(call, all.executor, data.owner, all.on_peer);
+    if (finding.hint.empty() && home.device == all.executor) {
+      finding.hint = how_to_gather(finding, call, home, all.on_peer.address) + ".";
+    } else if (finding.hint.empty()) {
       finding.hint = how_to_select(finding, call, data.owner, all.executor) +
                      (call.is_cuda() ? "." : ", and use a handle that was made there.");
+      offer_guard(finding, call, home);
     }
     add_device_choice(finding, call);
   });

@@ -7,6 +7,7 @@
 #include "shim/base/options.h"
 #include "shim/inspect/accesses.h"
 #include "shim/inspect/advice.h"
+#include "shim/state/current_stream.h"
 #include "shim/state/order.h"
 #include "shim/tensors/running_operator.h"
 #include "shim/tensors/tensor_blocks.h"
@@ -29,6 +30,7 @@ struct PastAccess {
   bool writes;
   bool is_exact;
   bool may_be_counter;
+  bool ignores_current_stream;  // It is in the default stream, while PyTorch's current one is another.
 };
 
 struct History {
@@ -39,6 +41,7 @@ struct History {
 
 struct Race {
   Access access;
+  PastAccess now;
   PastAccess earlier;
   Word stream;
   Owner owner;
@@ -83,7 +86,7 @@ std::optional<Race> find_race(const Access& access, const PastAccess& now, const
       const bool is_safely_reused =
           (now.tensor == 0 || now.tensor != past->tensor) && work.polled.covers(order::Point{timeline, past->tick});
       if (overlaps && !is_safely_reused && (past->writes || now.writes) && is_certain(*past, now))
-        return Race{access, *past, history.stream, history.owner};
+        return Race{access, now, *past, history.stream, history.owner};
     }
   }
   return std::nullopt;
@@ -96,12 +99,19 @@ std::string stream_name(Word stream, Owner owner) {
          name_of(owner);
 }
 
-std::string hint_for(const Finding& finding, const Race& race) {
+std::string hint_for(const Finding& finding, const Race& race, const order::Work& work) {
+  // Told to make its current stream wait for the other, it would make that stream wait for itself.
+  if (race.now.ignores_current_stream || (race.now.tensor != 0 && pytorchs_current_stream(work.owner) == race.stream &&
+                                          race.owner == work.owner && race.now.entry->library != Library::kNccl)) {
+    return how_to_use_current_stream(finding.stack);
+  }
+  if (race.earlier.ignores_current_stream)
+    return "The fault is in the other work. " + how_to_use_current_stream(race.earlier.stack);
   if (race.access.is_new) {
     return "The allocator reused the memory of a tensor that was freed while the other stream could still use it. Call "
            "tensor.record_stream(stream) on that tensor, or keep it until this stream has waited for the other.";
   }
-  if (!is_from_python(finding))
+  if (!is_from_pytorch(finding.stack))
     return "Record an event in the other stream after its work, and make this stream wait for it with "
            "cudaStreamWaitEvent.";
   return race.earlier.entry->library == Library::kNccl
@@ -119,6 +129,13 @@ void report_race(Inspection& inspection, const Race& race, const order::Work& wo
     const std::string other =
         earlier.kernel != nullptr ? "kernel " + earlier.kernel->name : std::string(earlier.entry->name());
     blame(finding, "the memory", memory.owner, memory.origin);
+    // Pinned and managed memory belong to no GPU, whichever was current when they were allocated.
+    if (memory.kind == MemoryKind::kShared) {
+      const Allocation shared = ledger().memory.find(argument.address).value_or(Allocation{});
+      const bool is_hosts = shared.is_pinned != 0 || shared.is_registered != 0;
+      finding.culprit->name = is_hosts ? "the pinned memory" : "the managed memory";
+      finding.culprit->device = is_hosts ? "cpu" : "";
+    }
     finding.message = runner_of(inspection.call(), kernel) + (race.access.writes ? " writes" : " reads") +
                       " memory in " + stream_name(work.stream, work.owner) + ", while " + other + " may still " +
                       (earlier.writes ? "write" : "read") + " it in " + stream_name(race.stream, race.owner);
@@ -127,7 +144,7 @@ void report_race(Inspection& inspection, const Race& race, const order::Work& wo
       finding.related.push_back({"That stream was created", stream->origin});
     std::erase_if(finding.related, [](const RelatedPlace& place) { return !place.stack.known(); });
     finding.details.emplace_back("No event or wait orders the two, so the result depends on timing.");
-    finding.hint = hint_for(finding, race);
+    finding.hint = hint_for(finding, race, work);
   });
 }
 
@@ -146,12 +163,16 @@ void check_accesses(Inspection& inspection) {
   const order::Work work = order::enqueue(call);
   const Accesses accesses = accesses_of(call);
   if (!work || accesses.list.empty()) return;
-  // Unwinding through PyTorch would cost more than the launch, and its own frames say nothing.
-  const Stack stack = pytorch::g_take_running_operator.load() ? Stack{0, python::capture_stack()} : call.stack();
   std::vector<std::uint32_t> tensors;
   tensors.reserve(accesses.list.size());
   for (const Access& access : accesses.list)
     tensors.push_back(pytorch::find_tensor_block(access.argument.address).value_or(pytorch::TensorBlock{}).sequence);
+  const bool ignores_current_stream = work.stream <= cuda::kPerThreadStream && std::ranges::max(tensors) != 0 &&
+                                      pytorchs_current_stream(work.owner) > cuda::kPerThreadStream;
+  // Unwinding through PyTorch would cost more than the launch, and its own frames say nothing.
+  const Stack stack = pytorch::g_take_running_operator.load() && !ignores_current_stream
+                          ? Stack{0, python::capture_stack()}
+                          : call.stack();
   std::optional<Race> race;
   {
     const std::lock_guard held(lock);
@@ -169,7 +190,8 @@ void check_accesses(Inspection& inspection) {
                            tensors[&access - accesses.list.data()],
                            access.writes,
                            access.is_exact,
-                           points_to_integers(access)};
+                           points_to_integers(access),
+                           ignores_current_stream};
       if (!race) race = find_race(access, now, work);
       if (own.accesses.size() == kRememberedAccesses) own.accesses.pop_front();
       own.accesses.push_back(now);

@@ -89,7 +89,7 @@ void report_use(const Copy& copy, Stack site, const std::string& use) {
   finding.culprit =
       Operand{.name = copy.is_download ? "the copy to the host" : "the copy to the GPU", .origin = copy.stack};
   finding.details.emplace_back("The copy is asynchronous, and nothing had waited for its stream since it was queued.");
-  finding.hint = copy.stack.python != python::kNoStack
+  finding.hint = is_from_pytorch(copy.stack)
                      ? "Wait for the copy first, with torch.cuda.synchronize(device), or drop its non_blocking=True."
                      : "Wait for the copy first, with cudaStreamSynchronize or an event, or give each copy a buffer of "
                        "its own.";

@@ -95,7 +95,7 @@ void report_wait(const Doubt& wrong) {
   finding.culprit = Operand{
       .name = "the busy GPU", .device = name_of(wrong.busy), .origin = process_state.gpus[wrong.busy.device].where};
   finding.details.emplace_back("It returns at once, so a time taken around it leaves the work out.");
-  finding.hint = is_from_python(finding)
+  finding.hint = is_from_pytorch(finding.stack)
                      ? "Name the work's device: torch.cuda.synchronize(tensor.device)."
                      : "Call " + call_to_select(wrong.busy, "the work's device") + " before the wait.";
   report(mix_all(hash_text(kRule.id), stack.native, stack.python), finding);
@@ -211,7 +211,7 @@ void check_timing(Inspection& inspection) {
     finding.message = "the events time " + name_of(end.owner) +
                       ", which was idle between them, while the work was on " + name_of(end.busy);
     finding.hint =
-        is_from_python(finding)
+        is_from_pytorch(finding.stack)
             ? "Record both events in the work's stream: event.record(torch.cuda.current_stream(tensor.device))."
             : "Create and record both events after " + call_to_select(end.busy, "the work's device") + ".";
   });

@@ -45,7 +45,8 @@ struct Ledger {
   HandleMap<Function> functions;
   HandleMap<LibraryHandle> handles;  // One table, because a cuBLAS handle may serve as a cuBLASLt one.
   HandleMap<Communicator> communicators;
-  HandleMap<Object> made_by_new_threads;  // By native stack: where a thread that selected no device made something.
+  HandleMap<Object> made_by_new_threads;     // By native stack: where a thread that selected no device made something.
+  HandleMap<Object> made_before_any_choice;  // By native stack: where any such thread allocated.
 
   std::array<std::atomic<DeviceSet>, kMaxDevices> peers{};  // By device, the devices that it was given access to.
   std::atomic<DeviceSet> devices_with_memory{0};

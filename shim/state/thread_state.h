@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "shim/api/call.h"
@@ -59,8 +60,9 @@ struct OpenCapture {
   Word stream = 0;
   Owner owner;
   Stack begun;
-  Owner worked_on;  // The first other device that the thread gave work to meanwhile,
-  PastCall work;    // and that work.
+  Owner worked_on;           // The first other device that the thread gave work to meanwhile,
+  PastCall work;             // and that work.
+  std::set<Word> written{};  // By the captured work.
 };
 
 // Addresses that were found harmless, with the state and the executing context in which they were.
@@ -101,6 +103,7 @@ struct ThreadState {
 
   RecentKernels recent_kernels{};
   std::array<KnownAddress, 256> known_addresses{};
+  std::vector<DeviceChoice> choices;  // Oldest first, without those that a guard is known to have undone.
 };
 
 extern constinit thread_local ThreadState* this_thread_state;

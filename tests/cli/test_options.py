@@ -8,7 +8,8 @@ from harness import DEVGUARD, PYTHON, SHIM, run
 RULES = """tensor-device-mismatch invalid-device foreign-pointer host-pointer foreign-stream foreign-event
 foreign-handle foreign-function duplicate-gpu cuda-after-fork peer-pointer memcpy-direction stray-context
 visible-devices-ignored capture-on-other-device unexplained-error untrained-parameter discarded-move idle-gpu
-unfinished-copy wrong-device-wait per-device-setup stream-race collective-mismatch collective-deadlock""".split()
+unfinished-copy wrong-device-wait per-device-setup stream-race escapes-capture
+collective-mismatch collective-deadlock""".split()
 
 
 @pytest.mark.parametrize(

@@ -69,10 +69,12 @@ def test_jax_without_its_plugin_is_said_to_be_unchecked(tmp_path):
     assert result.stdout == "cpu 1 256.0\n" and "JAX ran on the CPU, unchecked" in result.stderr, result.stderr
 
 
-def test_cupy_is_said_to_need_a_real_gpu(tmp_path):
+def test_cupys_stripped_wheel_is_told_what_works(tmp_path):
     result = simulate(tmp_path, PYTHON, "-c", "import cupy; cupy.ones(2)")
     assert result.status == 1 and "cudaErrorNotSupported" in result.stderr
-    assert result.stderr.count("Its code needs a real GPU.") == 2 and "Rebuild" not in result.stderr, result.stderr
+    assert result.stderr.count("conda-forge's build of CuPy can be simulated.") == 2 and "nvcc" not in result.stderr, (
+        result.stderr
+    )
 
 
 def test_doctor_has_a_row_for_each_that_is_installed():

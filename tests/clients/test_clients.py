@@ -1,9 +1,8 @@
 """Real clients of CUDA under the shim, on the simulator. Those that compile for long are in slow_clients.py."""
 
 import pytest
-from case_files import assert_as_expected
 from clients.running import PROGRAMS, assert_silent, check_bug_and_twin, check_training, own_caches
-from harness import BUILD, CUDA, PYTHON, ROOT, nvcc, run, simulate
+from harness import BUILD, PYTHON, nvcc, run, simulate
 
 
 def test_triton_kernel(tmp_path):
@@ -32,11 +31,3 @@ def test_triton_kernels_and_other_libraries_operators_have_values(tmp_path):
     result = simulate(tmp_path, PYTHON, PROGRAMS / "computed_kernels.py", values="cpu", **own_caches(tmp_path))
     assert_silent(result)
     assert not result.report["inconclusive"], result.stderr
-
-
-def test_a_build_with_nvccs_defaults_can_be_simulated(tmp_path):
-    source = ROOT / "tests/cases/cuda/pooled_event.cu"
-    result = simulate(tmp_path, "sh", "-c", f"{CUDA}/bin/nvcc -g {source} -o program && ./program")
-    assert_as_expected(source, result)
-    assert "nvcc was told to link CUDA's shared runtime" in result.stderr
-    assert "nvcc was told" not in simulate(tmp_path, CUDA / "bin/nvcc", "--version").stderr

@@ -58,7 +58,9 @@ def test_native_stacks(program, tmp_path):
     (tmp_path / "stripped.debug").unlink()
     bare = symbolize(moved)
     assert (
-        set(bare.record["site"]) == {"module", "offset"} and " at stripped+0x" in bare.line and "with -g" in bare.rest
+        set(bare.record["site"]) == {"module", "offset", "build_id"}
+        and " at stripped+0x" in bare.line
+        and "with -g" in bare.rest
     )
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CUDA, DEVGUARD, LATE, PROGRAMS, PROMPT, PYTHON, nvcc, run, simulate
+from harness import BUILD, CUDA, DEVGUARD, LATE, PROGRAMS, PROMPT, PYTHON, run, simulate
 from pytorch.forked import run_forked
 from simulator import probe_results
 
@@ -118,15 +118,6 @@ def test_every_public_function_exists():
     header = run("c++", "-E", "-P", "-D__CUDA_API_VERSION_INTERNAL", CUDA / "include/cuda.h").stdout
     declared = set(re.findall(r"\bCUresult +(cu\w+) *\(", header))
     assert len(declared) > 600 and declared <= exports(LIBRARIES / "libcuda.so.1")
-
-
-def test_static_runtime_is_told_to_rebuild(tmp_path):
-    source = tmp_path / "main.cpp"
-    source.write_text("#include <cuda_runtime_api.h>\nint main() { return cudaSetDevice(0) == cudaSuccess; }\n")
-    program = nvcc(source, tmp_path / "program", "-cudart", "static")
-    result, records = dry_run(tmp_path, program)
-    assert records == [("static-runtime", str(program))]
-    assert "-cudart shared" in result.stderr
 
 
 def test_pytorch(tmp_path):

@@ -217,7 +217,7 @@ struct OtherLibrary {
 };
 
 constexpr OtherLibrary kOtherLibraries[] = {
-    {"CuPy", "cupy", "It needs a real GPU: it has NVIDIA's runtime linked statically, which cannot be simulated."},
+    {"CuPy", "cupy", "Its launches and copies are checked. A dry run needs conda-forge's build, and computes nothing."},
     {"numba", "numba", "Its launches and copies are checked. In a dry run its kernels compute nothing."},
     {"JAX", "jax", "With its CUDA plugin, its launches and copies are checked. In a dry run they compute nothing."},
 };
@@ -244,7 +244,7 @@ devguard cannot see:
   - what a kernel does with pointers that it reads from memory, since only its arguments are checked
   - programs that are linked statically or setuid, or started without LD_PRELOAD (env -i, sudo, ssh, docker run)
   - code that the job does not reach
-  - in a dry run, the results of CUDA C++ kernels, and programs with NVIDIA's runtime linked statically
+  - in a dry run, the results of CUDA C++ kernels, and stripped programs with NVIDIA's runtime linked in
   - the errors that CuPy, numba and JAX raise themselves: of these libraries only the CUDA calls are checked
 )";
 

@@ -106,6 +106,9 @@ const std::vector<OptionGroup>& option_groups() {
       {"--source-root", "DIR", "Make paths in reports relative to DIR (default: the checkout)",
        sets(&Options::source_root)}
     )},
+    {"Stripped programs", {"report"}, {
+      {"--debug-dir", "DIR", "Give native frames their lines from the debug files under DIR", sets(&Options::debug_dir)},
+    }},
     {std::string(kDryRunGroup), {"run"}, {
       {"--simulate", "N", "Run on N simulated GPUs, leaving your files as they were",
        [](Options& o, Value v) { o.machine.devices = gpu_count(v); o.simulate = true; }},

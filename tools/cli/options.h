@@ -21,6 +21,7 @@ struct Options {
   bool require_cuda = false;
   std::string suppressions;
   std::string source_root;
+  std::string debug_dir;
   std::map<const report::Format*, std::string> outputs;
 
   bool halt = false;

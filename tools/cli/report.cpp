@@ -3,6 +3,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/symbolizing.h"
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
 #include "tools/report/formats/summary.h"
@@ -24,6 +25,8 @@ int report_command(const Options& options) {
   for (const auto& path : options.words) reader.read_path(path);
   if (!reader.recognized()) return kTroubleStatus;
   report::JobReport result = reader.finish();
+  locate_first_read(result);
+  if (!options.debug_dir.empty()) add_lines_from(options.debug_dir, result);
   result.read_back = true;
   result.fail_on = options.fail_on;
   result.require_cuda = options.require_cuda;

@@ -8,6 +8,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/provoking.h"
 #include "tools/cli/signals.h"
+#include "tools/cli/symbolizing.h"
 #include "tools/cli/trial_runs.h"
 #include "tools/cli/watch.h"
 #include "tools/report/base/files.h"
@@ -37,6 +38,7 @@ JobOutcome run_and_report(const Options& options) {
   report::JobReader reader(suppressions, say, say_if_verbose, {logs.run_id(), outcome.still_running});
   logs.read_into(reader);
   report::JobReport result = reader.finish();
+  locate_first_read(result);
   if (!options.simulate && outcome.status != 0 && asked_in_vain_for_a_gpu(result)) {
     result.add_notice(
         "No NVIDIA driver was found. To try the job on simulated GPUs, put --simulate 2 before its command.");

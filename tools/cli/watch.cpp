@@ -110,7 +110,7 @@ void check_simulator(const Options& options) {
 
 void simulate(const Options& options, const std::string& log_dir, JobSettings& job) {
   add_variables(job, sim::job_environment(options.machine, private_dir(), log_dir));
-  add_variables(job, dryrun::dry_run_environment(private_dir(), options.values));
+  add_variables(job, dryrun::dry_run_environment(options.values));
   job.environment.emplace_back("DEVGUARD_SIM_EXPECTS_SHIM", options.no_shim ? "0" : "1");
   say(concat("dry run on ", report::counted(options.machine.devices, "simulated GPU"),
              options.cluster.nodes > 1 ? concat(" on each of ", options.cluster.nodes, " nodes") : "",

@@ -30,8 +30,6 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR
 foreach(source IN LISTS sources)
   configure_file("values/${source}" "${DEVGUARD_PRIVATE_DIR}/${source}" COPYONLY)
 endforeach()
-configure_file(values/shared_runtime.cmake "${DEVGUARD_PRIVATE_DIR}/shared_runtime.cmake" COPYONLY)
-install(FILES values/shared_runtime.cmake DESTINATION lib/devguard)
 install(DIRECTORY values/python DESTINATION lib/devguard FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
 
 # This is loaded into the job, which may bring an older libstdc++ than ours.

@@ -18,6 +18,10 @@ inline constexpr const char* kTrial = "trial";
 inline constexpr const char* kSafe = "safe";
 }  // namespace trust
 
+// The operations whose edits are to C++, which the symbolizer writes and no trial can compile.
+inline constexpr const char* kGuardExtension = "guard-extension";
+inline constexpr const char* kGuardStableExtension = "guard-stable-extension";
+
 struct Fix {
   std::string operation;
   std::string text;
@@ -29,6 +33,8 @@ struct Fix {
   std::vector<std::string> tested{};
 
   [[nodiscard]] bool may_be_written() const { return !edits.empty() && (trust == trust::kSafe || !tested.empty()); }
+
+  [[nodiscard]] bool is_native() const { return operation == kGuardExtension || operation == kGuardStableExtension; }
 
   void drop_edits() {
     edits.clear();

@@ -189,6 +189,12 @@ inline constexpr Library kLibraries[] = {
 inline constexpr const char* kLibraryPatterns[] = {"libtorch.so",        "libtorch_cpu.so", "libtorch_cuda*.so",
                                                    "libtorch_python.so", "libc10.so",       "libc10_cuda.so"};
 
+// ---- What an extension imports from it
+
+inline constexpr std::string_view kCoreNamespace = "_ZN3c10";
+inline constexpr std::string_view kStableInterface = "aoti_torch_";
+inline constexpr const char* kGetCurrentStream = "aoti_torch_get_current_cuda_stream";
+
 // ---- How the names of its kernels start
 
 inline constexpr std::string_view kOperatorKernels = "at::";

@@ -127,6 +127,13 @@ inline constexpr RuleDescription kRules[] = {
      "from timing, so a run that happened to give the right numbers is reported too.",
      "with torch.cuda.stream(side):\n    batch = source.cuda(non_blocking=True)\nloss = model(batch)",
      "Make the second stream wait for the first, and call record_stream on a tensor that another stream uses."},
+    {"escapes-capture", Severity::kWarning, "Work that belongs to a graph capture goes to the default stream",
+     "A capture records one stream, and never the default one. Code that names no stream runs at once, on data that "
+     "the "
+     "captured work has not yet made, and is missing from every replay.",
+     "cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);\nproduce<<<1, 64, 0, stream>>>(values);\n"
+     "consume<<<1, 64>>>(values);   // not in the graph",
+     "Give the work the stream that is being captured. In an extension, that is PyTorch's current stream."},
     {"unfinished-copy", Severity::kWarning,
      "The host reads or writes memory that an asynchronous copy may still be using",
      "A copy to or from pinned memory returns before it has run. Until something waits for it, its destination holds "

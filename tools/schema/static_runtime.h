@@ -1,13 +1,37 @@
-// What the simulator and the summary advise for a module that has NVIDIA's runtime linked statically.
+// What the simulator and the summary say of a stripped module that has NVIDIA's runtime linked statically.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace devguard {
 
-inline bool is_cupys(std::string_view module) { return module.find("/cupy_backends/") != std::string_view::npos; }
+struct StrippedPackage {
+  std::string_view folder;
+  const char* name;
+  const char* alternative;
+};
 
-inline constexpr const char* kCupyNeedsAGpu =
-    "CuPy has NVIDIA's CUDA runtime linked statically, which cannot be simulated. Its code needs a real GPU.";
+inline constexpr StrippedPackage kStrippedPackages[] = {
+    {"/cupy_backends/", "This build of CuPy", "conda-forge's build of CuPy can be simulated"},
+    {"/cuda/bindings/", "cuda.bindings.runtime", "Calls through cuda.bindings.driver can be simulated"},
+    {"/warp/bin/", "Warp", "Warp's device \"cpu\" runs its kernels, unchecked"},
+};
+
+inline std::string static_runtime_sentence(std::string_view module) {
+  std::string name(module), alternative = "Run the file as it was before strip, or link it with nvcc -cudart shared";
+  if (const auto at = module.rfind("-packages/"); at != std::string_view::npos) {
+    const std::string_view installed = module.substr(module.find('/', at) + 1);
+    name = "The package " + std::string(installed.substr(0, installed.find_first_of("/.")));
+    alternative = "A build of it that is not stripped can be simulated";
+  }
+  for (const StrippedPackage& package : kStrippedPackages) {
+    if (module.find(package.folder) == std::string_view::npos) continue;
+    name = package.name;
+    alternative = package.alternative;
+  }
+  return name + " has NVIDIA's CUDA runtime linked in and its symbols stripped, so it cannot use simulated GPUs. " +
+         alternative + ". On a real GPU, devguard checks it as it is.";
+}
 
 }  // namespace devguard

@@ -17,7 +17,6 @@
   /* Names the socket that is told what could not be logged. */                                                       \
   ROW(kGapKey, gap_key, Text, "DEVGUARD_GAP_KEY", nullptr)                                                            \
   /* A dry run has changed nvcc's default, which its summary says if nvcc ran. */                                     \
-  ROW(kLinksSharedRuntime, links_shared_runtime, Switch, "DEVGUARD_SHARED_RUNTIME", nullptr)                          \
   /* Set in every protected run. 0 stands for no limit. */                                                            \
   ROW(kSteps, steps, Text, "DEVGUARD_STEPS", nullptr)                                                                 \
   ROW(kBatches, batches, Text, "DEVGUARD_BATCHES", nullptr)                                                           \

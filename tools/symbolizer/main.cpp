@@ -30,7 +30,23 @@ void apply_suppressions(const std::string& path, report::Finding& finding) {
   }
 }
 
+std::string with_lines(const std::string& folder) {
+  const DebugFiles files = find_debug_files(folder);
+  const std::string input = report::read_descriptor(STDIN_FILENO, SIZE_MAX).value_or("");
+  std::string output;
+  report::Record record;
+  for (const std::string_view line : report::split(report::trim(input), '\n')) {
+    if (const auto problem = record.parse(line)) throw InputError("a finding is " + *problem);
+    report::Finding finding = record.finding();
+    add_lines(finding, files);
+    mask_secrets(finding);
+    output += with_finding("{}", finding);
+  }
+  return output;
+}
+
 std::string answer(int argc, char** argv) {
+  if (argc == 3 && std::string_view(argv[1]) == "--debug-dir") return with_lines(argv[2]);
   report::Style style{.colour = false, .folder = report::current_folder()};
   std::string suppressions;
   for (int i = 1; i < argc; ++i) {

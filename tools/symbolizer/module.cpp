@@ -174,9 +174,33 @@ void symbolize_module(const std::string& path, bool with_lines, FramesByOffset& 
   if (!with_lines) return;
   const ElfFile separate = open_separate_debug_file(elf.get(), path);
   if (separate) name_from_symbols(separate.get(), frames);
-  const DebugInfo dwarf(dwarf_begin_elf(separate ? separate.get() : elf.get(), DWARF_C_READ, nullptr), dwarf_end);
-  if (!dwarf) return;
-  for (auto& [offset, stack] : frames) add_lines(dwarf.get(), offset, stack);
+  if (const DebugInfo dwarf{dwarf_begin_elf(separate ? separate.get() : elf.get(), DWARF_C_READ, nullptr), dwarf_end}) {
+    for (auto& [offset, stack] : frames) add_lines(dwarf.get(), offset, stack);
+  }
+  const std::string id = build_id(elf.get());
+  for (auto& [offset, stack] : frames) {
+    if (stack.back().file.empty()) stack.back().build_id = id;
+  }
+}
+
+void symbolize_from(const std::string& debug_file, const std::string& module, FramesByOffset& frames) {
+  symbolize_module(debug_file, true, frames);
+  for (auto& [offset, stack] : frames) {
+    for (Frame& frame : stack) frame.module = module;
+  }
+}
+
+std::string build_id_of_debug_file(const std::string& path) {
+  elf_version(EV_CURRENT);
+  const int descriptor = report::file_size(path) ? open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1;
+  if (descriptor < 0) return {};
+  std::string id;
+  if (const ElfFile elf{elf_begin(descriptor, ELF_C_READ_MMAP, nullptr), elf_end}) {
+    const DebugInfo dwarf(dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr), dwarf_end);
+    if (dwarf) id = build_id(elf.get());
+  }
+  close(descriptor);
+  return id;
 }
 
 }  // namespace devguard::symbolizer

@@ -1,9 +1,11 @@
 #include "tools/symbolizer/symbolize.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
+#include "tools/symbolizer/extension_guard.h"
 #include "tools/symbolizer/frameworks.h"
 #include "tools/symbolizer/module.h"
 
@@ -80,6 +82,35 @@ std::string located(const std::string& file) {
   return file;
 }
 
+void add_source(Frame& frame, SourceFiles& sources) {
+  if (frame.source.empty() && !frame.file.empty()) frame.source = sources.line(frame.file, frame.line);
+  frame.source = report::shortened(report::trim(frame.source), kMaxSourceLineBytes);
+}
+
+// The frames that were known keep what the job's machine made of them.
+void add_lines_to(report::Trace& trace, const DebugFiles& files, SourceFiles& sources) {
+  std::map<std::string, FramesByOffset> found;
+  for (const Frame& frame : trace.stack) {
+    if (frame.file.empty() && files.contains(frame.build_id)) found[frame.build_id][frame.offset];
+  }
+  if (found.empty()) return;
+  for (auto& [id, frames] : found)
+    symbolize_from(files.at(id), std::ranges::find(trace.stack, id, &Frame::build_id)->module, frames);
+  Stack stack;
+  for (const Frame& frame : trace.stack) {
+    const bool is_found = frame.file.empty() && found.contains(frame.build_id);
+    for (Frame each : is_found ? found[frame.build_id][frame.offset] : Stack{frame}) {
+      if (is_found) add_source(each, sources);
+      stack.push_back(std::move(each));
+    }
+  }
+  Stack marked = stack;
+  mark_frameworks(marked);
+  for (std::size_t at = 0; at < stack.size(); ++at) stack[at].framework |= !stack[at].python && marked[at].framework;
+  if (!trace.site.python) trace.site = site_of(stack);
+  trace.stack = std::move(stack);
+}
+
 void finish_trace(report::Trace& trace, std::map<std::string, FramesByOffset>& modules, SourceFiles& sources) {
   Stack native;
   Stack python;
@@ -94,10 +125,7 @@ void finish_trace(report::Trace& trace, std::map<std::string, FramesByOffset>& m
   }
   Stack stack = merged(native, python);
   std::erase_if(stack, is_devguard);
-  for (auto& frame : stack) {
-    if (frame.source.empty() && !frame.file.empty()) frame.source = sources.line(frame.file, frame.line);
-    frame.source = report::shortened(report::trim(frame.source), kMaxSourceLineBytes);
-  }
+  for (auto& frame : stack) add_source(frame, sources);
   mark_frameworks(stack);
   trace.site = site_of(stack);
   if (stack.size() > kMaxFrames) stack.resize(kMaxFrames);
@@ -151,7 +179,22 @@ void symbolize(Finding& finding) {
   if (finding.rule == "stray-context") move_site_to_users_call(finding.trace);
   // The table shows only an operand's origin. The culprit keeps its stack.
   for (auto& operand : finding.operands) operand.origin.stack.clear();
+  add_guard_edits(finding);
   finding.fingerprint = fingerprint_of(finding);
+}
+
+DebugFiles find_debug_files(const std::string& folder) {
+  namespace fs = std::filesystem;
+  DebugFiles files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
+    if (const std::string id = build_id_of_debug_file(entry.path()); !id.empty()) files.emplace(id, entry.path());
+  }
+  return files;
+}
+
+void add_lines(Finding& finding, const DebugFiles& files) {
+  SourceFiles sources;
+  for (auto* trace : report::traces_of(finding)) add_lines_to(*trace, files, sources);
 }
 
 }  // namespace devguard::symbolizer

@@ -92,6 +92,7 @@ class Search {
     std::vector<Bug*> tried;
     for (Bug& bug : bugs_) {
       if (bug.has_passed || bug.merged.is_cured || bug.merged.finding.severity == Severity::kNote) continue;
+      if (bug.has_candidate() && bug.candidate().is_native()) continue;  // The job would not compile it.
       while (bug.has_candidate() && !fits(bug.merged, bug.candidate())) ++bug.next;
       if (bug.has_candidate() && tried.size() < most_at_once_ && patch.add(bug.merged, bug.candidate().edits))
         tried.push_back(&bug);

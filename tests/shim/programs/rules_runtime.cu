@@ -277,7 +277,7 @@ SCENARIO(one_argument_is_the_odd_one, "error foreign-pointer", "argument 3",
 }
 
 SCENARIO(most_arguments_are_elsewhere, "error foreign-pointer", "argument 1",
-         "hint=^Call cudaSetDevice.1. first, and allocate the other") {
+         "hint=^Call cudaSetDevice.1. first, and allocate argument 3") {
   float* in = allocate_on(1);
   sum_range<<<1, 1>>>(in + 1, in + 8, allocate_on(faulty ? 0 : 1));  // SITE
 }

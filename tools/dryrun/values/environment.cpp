@@ -39,21 +39,13 @@ Variables startup_environment(const std::string& private_dir, std::uint64_t step
   return added;
 }
 
-Variables dry_run_environment(const std::string& private_dir, const std::string& values) {
-  Variables added = {{"DEVGUARD_VALUES", values},
-                     // Tuning by simulated timings must not reach a cache that other machines read.
-                     {"TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "0"},
-                     {"TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE", "0"},
-                     {"TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE", "0"},
-                     {"TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE", "0"}};
-  // A flag on nvcc's own command line comes later, and wins.
-  if (const std::string flags = report::variable("NVCC_PREPEND_FLAGS"); flags.find("-cudart") == std::string::npos) {
-    added.emplace_back("NVCC_PREPEND_FLAGS", "-cudart=shared " + flags);
-    added.emplace_back(env::kLinksSharedRuntime.name, "1");
-  }
-  if (report::variable("CMAKE_TOOLCHAIN_FILE").empty())
-    added.emplace_back("CMAKE_TOOLCHAIN_FILE", private_dir + "/shared_runtime.cmake");
-  return added;
+Variables dry_run_environment(const std::string& values) {
+  return {{"DEVGUARD_VALUES", values},
+          // Tuning by simulated timings must not reach a cache that other machines read.
+          {"TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE", "0"},
+          {"TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE", "0"},
+          {"TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE", "0"},
+          {"TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE", "0"}};
 }
 
 Variables offline_trackers() {

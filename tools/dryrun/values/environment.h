@@ -17,7 +17,7 @@ Variables python_startup(const std::string& private_dir);
 Variables startup_environment(const std::string& private_dir, std::uint64_t steps, std::uint64_t batches);
 
 // What a dry run adds to those. `values` is the argument of --values.
-Variables dry_run_environment(const std::string& private_dir, const std::string& values);
+Variables dry_run_environment(const std::string& values);
 
 // Lets experiment trackers work without the network, unless the user has chosen their mode.
 Variables offline_trackers();

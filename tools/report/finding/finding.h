@@ -20,6 +20,7 @@ struct Frame {
   std::string source;
   std::string module;
   std::uint64_t offset = 0;
+  std::string build_id;  // The module's, if the frame has no line, for a debug file to give it one later.
   bool python = false;
   bool inlined = false;
   bool framework = false;

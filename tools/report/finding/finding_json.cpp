@@ -11,6 +11,7 @@ Json place_json(const Frame& frame, bool with_module) {
                  {"line", frame.line > 0 ? Json(frame.line) : Json()},
                  {"module", with_module ? Json(frame.module) : Json()},
                  {"offset", with_module ? Json(frame.offset) : Json()},
+                 {"build_id", with_module ? known(frame.build_id) : Json()},
                  {"function", known(frame.function)},
                  {"source", known(frame.source)}});
 }

@@ -14,6 +14,7 @@ namespace {
 using Tone = Style::Tone;
 
 constexpr std::size_t kMaxFramesShown = 16;
+constexpr std::ptrdiff_t kMaxLinelessShown = 3;  // In a row.
 constexpr std::size_t kMaxCallersShown = 3;
 constexpr std::size_t kMaxOperandsShown = 12;
 constexpr std::size_t kMaxSuppressionsShown = 5;
@@ -21,6 +22,9 @@ constexpr std::size_t kMaxSuppressionsShown = 5;
 bool same_place(const Frame& a, const Frame& b) {
   return a.file == b.file && a.line == b.line && (!a.file.empty() || (a.module == b.module && a.offset == b.offset));
 }
+
+bool has_line(const Frame& frame) { return !frame.framework && !frame.file.empty(); }
+bool is_own_line(const Frame& frame) { return has_line(frame) && !installed_path(frame.file); }
 
 // The first line gives the site's whole path, so the rest of the report can call that file by its name.
 std::string brief_place(const Frame& frame, const Frame& site, const Style& style) {
@@ -83,11 +87,13 @@ std::string place_with_callers(const Trace& trace, const Frame& site, const Styl
   std::string text = concat(" at ", located(trace.site), source_line(trace.site, 4));
   bool outside = false;
   std::size_t shown = 0;
+  const bool has_lines = has_line(trace.site);
+  const auto own = std::ranges::find_if(trace.stack, is_own_line);
   for (const auto& frame : trace.stack) {
-    if (frame.framework) continue;
+    if (frame.framework || (has_lines && !has_line(frame))) continue;
     if (!outside && same_place(frame, trace.site)) {
       outside = true;
-    } else if (shown++ < kMaxCallersShown) {
+    } else if (shown++ < kMaxCallersShown || (own != trace.stack.end() && &frame == &*own)) {
       append(text, "    ", style.paint(Tone::kFaint, outside ? "called from " : "through "), located(frame));
     }
   }
@@ -187,6 +193,9 @@ std::string folded_stack(const Stack& stack, const Frame& shown, const Style& st
   std::string text;
   std::size_t count = 0;
   const Frame* const end = stack.data() + stack.size();
+  const Frame* const own = std::find_if(stack.data(), end, is_own_line);
+  const bool has_lines = std::ranges::any_of(stack, has_line);
+  std::ptrdiff_t lineless = 0;
   for (const Frame* frame = stack.data(); frame != end; ++frame) {
     if (fold && frame->framework) {
       const Frame* last = std::find_if(frame, end, is_users);
@@ -199,7 +208,21 @@ std::string folded_stack(const Stack& stack, const Frame& shown, const Style& st
       continue;
     }
     if (only_python && !frame->python) continue;
-    if (++count > kMaxFramesShown) {
+    lineless = frame->file.empty() ? lineless + 1 : 0;
+    if (has_lines && lineless > kMaxLinelessShown) {
+      const auto is_other = [&](const Frame& next) { return !next.file.empty() || next.module != frame->module; };
+      const Frame* last = std::find_if(frame, end, is_other);
+      append(text, "    ",
+             style.paint(Tone::kFaint,
+                         concat("... ", counted(last - frame, "more frame"), " in ", base_name(frame->module))),
+             '\n');
+      frame = last - 1;
+      continue;
+    }
+    if (++count > kMaxFramesShown && own != end && frame <= own) {
+      if (frame != own) append(text, "    ", style.paint(Tone::kFaint, "... " + counted(own - frame, "frame")), '\n');
+      frame = own;
+    } else if (count > kMaxFramesShown) {
       append(text, "    ", style.paint(Tone::kFaint, "... and " + counted(end - frame, "outer frame")), '\n');
       break;
     }
@@ -209,6 +232,14 @@ std::string folded_stack(const Stack& stack, const Frame& shown, const Style& st
     if (!same_place(*frame, shown)) text += source_line(*frame, 6);
   }
   return text;
+}
+
+std::string native_line(const Finding& finding, const Style& style) {
+  const Stack& stack = finding.trace.stack;
+  const auto inner = std::ranges::find_if(stack, has_line);
+  if (!finding.trace.site.python || inner == stack.end() || inner->python) return {};
+  return concat("  In C++ at ", style.paint(Tone::kPlace, brief_place(*inner, {}, style)), '\n',
+                source_line(*inner, 4));
 }
 
 std::string fix_line(const Finding& finding, const Style& style) {
@@ -228,7 +259,7 @@ std::string explanation(const Finding& finding, const Style& style) {
 
 std::string diagnosis(const Finding& finding, const Style& style) {
   const Frame& site = finding.trace.site;
-  std::string text = source_line(site, 4);
+  std::string text = source_line(site, 4) + native_line(finding, style);
   // The message of a PyTorch error starts with its operator.
   if (!finding.call.empty() && finding.operands.empty())
     append(text, "  Call: ", printable(call_description(finding)), '\n');
@@ -246,8 +277,8 @@ std::string reference(const Finding& finding, const Style& style) {
   if (!finding.trace.stack.empty())
     append(text, "  Stack, innermost first:\n", folded_stack(finding.trace.stack, site, style));
   if (site.known() && site.file.empty()) {
-    append(text, "  ", printable(base_name(site.module)),
-           " has no debug info. Build it with -g to see files and lines.\n");
+    append(text, "  ", printable(base_name(site.module)), " has no debug info. Build it with -g to see files and lines",
+           site.build_id.empty() ? "" : ", or give its debug file to devguard report --debug-dir", ".\n");
   }
   for (const std::string& line : suppression_advice(finding)) append(text, "  ", style.paint(Tone::kFaint, line), '\n');
   return text;

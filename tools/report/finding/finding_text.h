@@ -54,4 +54,7 @@ std::string fold_label(const Frame* first, const Frame* last);
 // Shows the stack with source lines, folding framework frames. `shown` is a frame whose source is already on screen.
 std::string folded_stack(const Stack& stack, const Frame& shown, const Style& style);
 
+// If the site is in Python, and the faulty call is in native code that has lines: the innermost of those.
+std::string native_line(const Finding& finding, const Style& style);
+
 }  // namespace devguard::report

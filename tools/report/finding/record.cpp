@@ -58,6 +58,7 @@ Frame frame_of(const Value& value) {
   frame.source = text_of(value["source"]);
   frame.module = text_of(value["module"]);
   frame.offset = number_of(value["offset"]).value_or(0) & INT64_MAX;
+  frame.build_id = text_of(value["build_id"]);
   frame.python = text_of(value["language"]) == "python";
   frame.inlined = is_true(value["inlined"]);
   frame.framework = is_true(value["framework"]);
@@ -128,8 +129,12 @@ struct Record::Parsed {
   Value root;
 
   Value at(std::string_view key) const {
-    const auto dot = key.find('.');
-    return dot == std::string_view::npos ? root[key] : root[key.substr(0, dot)][key.substr(dot + 1)];
+    Value value = root;
+    for (auto dot = key.find('.'); dot != std::string_view::npos; dot = key.find('.')) {
+      value = value[key.substr(0, dot)];
+      key.remove_prefix(dot + 1);
+    }
+    return value[key];
   }
 };
 

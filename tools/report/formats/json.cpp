@@ -45,6 +45,9 @@ Json dry_run_json(const JobReport& report) {
                  {"fit", fit_json(report)},
                  {"uncomputed", known_list(simulation.uncomputed)},
                  {"read_uncomputed", known_list(simulation.read_uncomputed)},
+                 {"first_read", simulation.first_read.file.empty() ? Json()
+                                                                   : object({{"file", simulation.first_read.file},
+                                                                             {"line", simulation.first_read.line}})},
                  {"inconclusive_tests", known_list(simulation.inconclusive_tests)},
                  {"unmodelled", known_list(simulation.unmodelled)},
                  {"static_runtimes", known_list(simulation.static_runtimes)}},

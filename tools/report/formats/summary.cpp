@@ -57,7 +57,7 @@ std::string nodes_text(const Simulation& simulation) {
   return text;
 }
 
-void add_dry_run(const JobReport& report, std::vector<std::string>& lines) {
+void add_dry_run(const JobReport& report, const Style& style, std::vector<std::string>& lines) {
   const Simulation& simulation = *report.simulated;
   // Console output does not say how far the job got, and a program without Python has no backward to reach.
   const auto is_python = [](const std::string& word) {
@@ -74,17 +74,17 @@ void add_dry_run(const JobReport& report, std::vector<std::string>& lines) {
   if (!simulation.uncomputed.empty() && simulation.values != "none")
     lines.push_back(concat("Left uncomputed: ", listed_names(simulation.uncomputed), '.'));
   if (simulation.inconclusive) lines.push_back(inconclusive_sentence(simulation, "the job"));
+  if (simulation.first_read.known())
+    lines.push_back(concat("The first such value was read at ", style.place(simulation.first_read), '.'));
   if (const auto& tests = simulation.inconclusive_tests; !tests.empty())
     lines.push_back(concat("Those values were read in ", listed({tests.begin(), tests.end()}), '.'));
   if (!simulation.unmodelled.empty()) {
     lines.push_back(
         concat("Not modelled by the simulator, so these calls failed: ", listed_names(simulation.unmodelled), '.'));
   }
-  std::set<std::string> static_runtimes = simulation.static_runtimes;
-  if (std::erase_if(static_runtimes, is_cupys) != 0) lines.emplace_back(kCupyNeedsAGpu);
-  if (!static_runtimes.empty()) {
-    lines.push_back(concat("NVIDIA's runtime is linked statically into ", listed_names(static_runtimes),
-                           " and cannot be simulated. Rebuild with nvcc -cudart shared."));
+  for (const std::string& module : simulation.static_runtimes) {
+    if (const std::string sentence = static_runtime_sentence(module); std::ranges::count(lines, sentence) == 0)
+      lines.push_back(sentence);
   }
   if (report.may_be_simulators_fault()) {
     lines.push_back(concat("This ", report.timed_out ? "hang" : "crash",
@@ -269,7 +269,7 @@ std::vector<std::string> caveats(const JobReport& report, const Style& style) {
     lines.emplace_back("--keep-going goes past a mismatch, so that one run shows them all.");
   if (!report.provoked.mode.empty()) lines.push_back(provoked_sentence(report.provoked));
   lines.insert(lines.end(), report.cuts.begin(), report.cuts.end());
-  if (report.simulated) add_dry_run(report, lines);
+  if (report.simulated) add_dry_run(report, style, lines);
   add_diverted(report, style, lines);
   if (!report.escaped.empty()) {
     std::vector<std::string> commands;
@@ -323,8 +323,8 @@ std::string process_label(const Process& process) {
 
 std::string finding_text(const MergedFinding& merged, const Style& style, bool in_full) {
   if (in_full) return under_console_line(merged, style, explanation(merged.finding, style));
-  return under_console_line(merged, style,
-                            merged.finding.severity == Severity::kNote ? "" : fix_line(merged.finding, style));
+  if (merged.finding.severity == Severity::kNote) return under_console_line(merged, style, "");
+  return under_console_line(merged, style, native_line(merged.finding, style) + fix_line(merged.finding, style));
 }
 
 std::string run_summary(const JobReport& report, const Style& style, std::int64_t console_inode) {

@@ -60,6 +60,9 @@ struct Simulation {
   std::set<std::string> inconclusive_tests;
   std::set<std::string> reached;
   bool inconclusive = false;
+  std::int64_t first_read_time = INT64_MAX;
+  Stack first_read_stack;  // As it was logged, for the symbolizer.
+  Frame first_read;
 };
 
 struct Provoked {

@@ -357,6 +357,10 @@ void LogReader::add_simulator_event(const Record& record) {
   if (event == "cut") return report_.add_cut(name);
   values_off_ |= event == "values-off";
   simulation.inconclusive |= event == "read-uncomputed";
+  if (event == "read-uncomputed" && record.number("time").value_or(INT64_MAX) < simulation.first_read_time) {
+    simulation.first_read_time = record.number("time").value_or(0);
+    simulation.first_read_stack = record.finding().trace.stack;
+  }
   if (event == "read-uncomputed" && !record.text("test").empty())
     simulation.inconclusive_tests.emplace(record.text("test"));
   const std::pair<std::string_view, std::set<std::string>*> lists[] = {{"unmodelled", &simulation.unmodelled},

@@ -60,6 +60,10 @@ void add_simulation(const Record& record, Simulation& simulation) {
   simulation.inconclusive |= record.boolean("inconclusive").value_or(false);
   if (record.boolean("dry_run.reached_backward") == true) simulation.reached.insert("backward");
   if (record.boolean("dry_run.reached_optimizer_step") == true) simulation.reached.insert("optimizer-step");
+  if (!simulation.first_read.known()) {
+    simulation.first_read.file = record.text("dry_run.first_read.file");
+    simulation.first_read.line = std::max(record.index("dry_run.first_read.line"), 0);
+  }
   for (const auto& [key, names] : {std::pair("dry_run.uncomputed", &simulation.uncomputed),
                                    {"dry_run.read_uncomputed", &simulation.read_uncomputed},
                                    {"dry_run.inconclusive_tests", &simulation.inconclusive_tests},

@@ -1,15 +1,20 @@
 #include "tools/simulator/common/log.h"
 
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <set>
+#include <span>
 #include <string>
 
 #include "tools/schema/json_string.h"
@@ -54,6 +59,25 @@ bool append(const char* folder, const std::string& line) {
   return written;
 }
 
+// The members that let a report say which line came first. The symbolizer's README describes such a stack.
+std::string time_and_stack() {
+  void* addresses[64];
+  std::string frames;
+  for (const void* address : std::span(addresses, backtrace(addresses, std::size(addresses)))) {
+    Dl_info symbol;
+    link_map* module = nullptr;
+    char path[PATH_MAX];
+    if (dladdr1(address, &symbol, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0 ||
+        realpath(*module->l_name != '\0' ? module->l_name : "/proc/self/exe", path) == nullptr) {
+      continue;
+    }
+    frames += (frames.empty() ? R"({"module":)" : R"(,{"module":)") + json_string(path) + R"(,"offset":)" +
+              std::to_string(reinterpret_cast<uintptr_t>(address) - 1 - module->l_addr) + '}';
+  }
+  const auto now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  return R"(,"time":)" + std::to_string(now) + R"(,"stack":{"native":[)" + frames + "]}";
+}
+
 }  // namespace
 
 bool log_event(Event event, std::string_view name) {
@@ -64,9 +88,8 @@ bool log_event(Event event, std::string_view name) {
   if (event == Event::kStaticRuntime) line += R"(,"pid":)" + std::to_string(getpid());
   const std::string_view test = event == Event::kReadUncomputed ? test_named_by(std::getenv(kCurrentTestVariable)) : "";
   if (!test.empty()) line += R"(,"test":)" + json_string(test);
-  line += "}\n";
-  const std::lock_guard lock(logged->mutex);
-  if (!logged->lines.insert(line).second) return false;
+  if (const std::lock_guard lock(logged->mutex); !logged->lines.insert(line).second) return false;
+  line += (event == Event::kReadUncomputed ? time_and_stack() : "") + "}\n";
   const char* folder = log_folder();
   if ((folder == nullptr || !append(folder, line)) && event == Event::kUnmodelled) {
     dprintf(STDERR_FILENO, "devguard: the simulator does not model %s\n", std::string(name).c_str());

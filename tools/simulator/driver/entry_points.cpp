@@ -60,13 +60,8 @@ void explain_export_table(const void* caller) {
   if (does_without_tables(name)) return;
   if (is_nvidia_library(name)) {
     log_event(Event::kNotice, name + " needs a real GPU driver, so calls into it fail on the simulator");
-  } else if (devguard::is_cupys(path)) {
-    if (log_event(Event::kStaticRuntime, path)) dprintf(STDERR_FILENO, "devguard: %s\n", devguard::kCupyNeedsAGpu);
   } else if (log_event(Event::kStaticRuntime, path)) {
-    dprintf(STDERR_FILENO,
-            "devguard: %s has NVIDIA's CUDA runtime linked statically, which cannot be simulated. "
-            "Rebuild it with nvcc -cudart shared.\n",
-            path.c_str());
+    dprintf(STDERR_FILENO, "devguard: %s\n", devguard::static_runtime_sentence(path).c_str());
   }
 }
 

@@ -2,7 +2,10 @@
 // SONAME, through an RPATH or by absolute path. Every process of the job loads it, so it does without the C library.
 #include <link.h>
 
-#include <cstddef>
+#include "tools/simulator/loader/static_runtime.h"
+#include "tools/simulator/loader/text.h"
+
+using namespace devguard::sim;
 
 namespace {
 
@@ -10,28 +13,10 @@ constexpr const char* kStandIns[] = {
 #include "stand_ins.inc"
     nullptr};
 
-constexpr size_t kMaxPath = 4096;
-constexpr size_t kMaxName = 256;
-
 // The stand-ins' folder, then the name of the one last asked for. The dynamic linker holds its lock while it uses it.
 char stand_in_path[kMaxPath + kMaxName];
 size_t folder_length;
-
-// What follows `prefix` in `text`, or null.
-const char* after(const char* text, const char* prefix) {
-  for (; *prefix != '\0'; ++prefix, ++text) {
-    if (*text != *prefix) return nullptr;
-  }
-  return text;
-}
-
-const char* file_name(const char* path) {
-  const char* name = path;
-  for (; *path != '\0'; ++path) {
-    if (*path == '/') name = path + 1;
-  }
-  return name;
-}
+char folder[kMaxPath];
 
 // Skips the hash in a name such as libcudart-1b2c3d4e.so.12, which wheels give the copies that they bundle.
 const char* skip_hash(const char* text) {
@@ -57,16 +42,10 @@ bool means(const char* name, const char* soname, bool allow_hash) {
   return after(soname, ".so.11.0") != nullptr && after(name, ".so.11.") != nullptr;
 }
 
-size_t copy(char* to, const char* from, size_t limit) {
-  size_t length = 0;
-  for (; from[length] != '\0' && length + 1 < limit; ++length) to[length] = from[length];
-  to[length] = '\0';
-  return length;
-}
-
 __attribute__((constructor)) void read_folder(int /*argc*/, char** /*argv*/, char** environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
-    if (const char* folder = after(*environment, "DEVGUARD_SIM_LIBRARIES=")) {
+    if (const char* given = after(*environment, "DEVGUARD_SIM_LIBRARIES=")) {
+      copy(folder, given, kMaxPath - 1);
       folder_length = copy(stand_in_path, folder, kMaxPath - 1);
       stand_in_path[folder_length++] = '/';
     }
@@ -90,4 +69,11 @@ extern "C" __attribute__((visibility("default"))) char* la_objsearch(const char*
   if (found == nullptr || path == stand_in_path) return const_cast<char*>(path);
   copy(stand_in_path + folder_length, found, kMaxName);
   return stand_in_path;
+}
+
+extern "C" __attribute__((visibility("default"))) unsigned la_objopen(link_map* module, Lmid_t space,
+                                                                      uintptr_t* /*cookie*/) {
+  if (folder_length != 0 && space == LM_ID_BASE && after(module->l_name, folder) == nullptr)
+    redirect_static_runtime(*module, folder);
+  return 0;
 }

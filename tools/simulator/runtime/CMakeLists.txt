@@ -18,6 +18,15 @@ set(removed_functions
   cudaSignalExternalSemaphoresAsync_v2_ptsz cudaThreadGetCacheConfig cudaThreadGetLimit cudaThreadSetCacheConfig
   cudaThreadSetLimit cudaUnbindTexture cudaWaitExternalSemaphoresAsync_v2 cudaWaitExternalSemaphoresAsync_v2_ptsz)
 
+# The loader looks for all of these in modules that have NVIDIA's runtime linked in. The rest are in the crt headers.
+file(READ versioned.cpp text)
+string(REGEX MATCHALL "cuda[A-Za-z0-9]+_v[0-9]" versioned_functions "${text}")
+list(TRANSFORM versioned_functions APPEND _ptsz OUTPUT_VARIABLE versioned_variants)
+set_property(GLOBAL PROPERTY DEVGUARD_RUNTIME_FUNCTIONS ${functions} ${removed_functions} ${versioned_functions}
+  ${versioned_variants} cudaThreadExit cudaThreadSynchronize __cudaGetKernel __cudaInitModule __cudaLaunchKernel
+  __cudaLaunchKernel_ptsz __cudaPopCallConfiguration __cudaPushCallConfiguration __cudaRegisterFatBinary
+  __cudaRegisterFatBinaryEnd __cudaRegisterFunction __cudaRegisterManagedVar __cudaRegisterVar __cudaUnregisterFatBinary)
+
 set(failure devguard_sim_not_supported)
 devguard_unmodelled(unmodelled.c ERROR "${failure}()" PRELUDE "int ${failure}(void);" NAMES ${functions})
 devguard_unmodelled(removed.c ERROR "${failure}()" PRELUDE "int ${failure}(void);" NAMES ${removed_functions})

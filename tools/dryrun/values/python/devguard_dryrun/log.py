@@ -5,7 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
+import time
+import traceback
 from typing import Mapping
+
+_MOST_FRAMES = 64
 
 _folder = os.environ.get("DEVGUARD_SIM_LOG_DIR") or os.environ.get("DEVGUARD_LOG_DIR")
 _run = {"run": os.environ["DEVGUARD_RUN_ID"]} if "DEVGUARD_RUN_ID" in os.environ else {}
@@ -24,6 +29,15 @@ def _write(event: str, name: str, more: Mapping[str, object]) -> None:
             file.write(f"{line}\n".encode())
 
 
+def _time_and_stack() -> dict[str, object]:
+    """They let a report say which line came first. The symbolizer's README describes such a stack."""
+    frames = [
+        {"function": frame.f_code.co_name, "file": frame.f_code.co_filename, "line": line}
+        for frame, line in traceback.walk_stack(sys._getframe())
+    ]
+    return {"time": time.time_ns() // 1000, "stack": {"python": frames[:_MOST_FRAMES]}}
+
+
 def record(event: str, name: str) -> bool:
     """Returns whether the record is new."""
     # Each test that read such a value says so in its own report.
@@ -31,7 +45,8 @@ def record(event: str, name: str) -> bool:
     if (event, name, test) in _written:
         return False
     _written.add((event, name, test))
-    _write(event, name, {"test": test} if test else {})
+    more = _time_and_stack() if event == "read-uncomputed" else {}
+    _write(event, name, {**more, "test": test} if test else more)
     return True
 
 
