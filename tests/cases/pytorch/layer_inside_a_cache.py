@@ -19,5 +19,10 @@ class Memo(nn.Module):
         return self.cached(x)  # SITE
 
 
-memo = Memo(nn.Linear(2, 2)).cuda()
+class Encoder(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(2, 2))
+
+
+memo = Memo(Encoder()).cuda()
 memo(torch.ones(1, 2).cuda())

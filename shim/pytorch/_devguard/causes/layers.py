@@ -6,6 +6,7 @@ from .. import native
 from ..fixes.devices import RetargetMove
 from ..fixes.fix import Fix, Reorder, Rewrite, Trust
 from ..fixes.moves import MoveModule
+from ..python.frames import location_of, receiver_of
 from ..python.objects import attributes_of, is_a
 from ..python.stacks import recorded, site_at, site_of, stack_at
 from ..pytorch import known
@@ -104,7 +105,8 @@ def _hidden_in_callable(case: Case) -> Diagnosis | None:
         for name, stored in attributes_of(holder).items():
             is_hiding = not is_module(stored) and any(each is stray.module for each in modules_behind(stored))
             if is_hiding and "cpu" not in devices_of_module(holder):
-                origin = stack_at(scene.assignment_of(str(name), recorded(stray.origin))) or stray.origin
+                methods = [location_of(frame) for frame in scene.frames if receiver_of(frame) is holder]
+                origin = stack_at(scene.assignment_of(str(name), [*methods, *recorded(stray.origin)])) or stray.origin
                 detail = f"`{name}` is a callable, which hides the layer inside it from the moves of its module."
                 advice = f"also keep the layer as an attribute of its own, beside `{name}`, so that it moves too."
                 return Diagnosis([detail], [Rewrite(site_at(origin), str(name), advice=advice)], origin)
