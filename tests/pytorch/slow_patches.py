@@ -96,3 +96,15 @@ class Shift(torch.nn.Module):
     options = ["--patch", root / "fixes.diff", "--source-root", root]
     result = simulate(tmp_path, PYTHON, "job.py", values="cpu", options=options)
     assert "+        return x - self.mean.to(x.device)" in apply_patch(root), result.stderr
+
+
+def test_a_result_that_a_fix_brings_to_the_gpu_is_copied_for_numpy(tmp_path):
+    code = """def solve(state, step):
+    result = torch.empty_like(state)
+    result += step
+    return result * 2
+loss = solve(torch.ones(2), torch.ones(2, device=device))
+print(loss.numpy())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert "solve(torch.ones(2, device=device)," in patched and "loss.cpu().numpy()" in patched, result.stderr

@@ -75,7 +75,7 @@ FURTHER_BUGS = {
     "neural_ode": [("[[2.0, 0.0]], device=device", "[[2.0, 0.0]]"), LOSS_TO_NUMPY],
 }
 # Runs that end in a patch, before one is clean. None where some advice has to be applied by hand.
-PATCHES_NEEDED = {"fsdp": None, "device_map": None}
+PATCHES_NEEDED = {"fsdp": None}
 
 
 @pytest.mark.parametrize("workload", [each for each in WORKLOADS if not each.cause], ids=lambda workload: workload.name)

@@ -39,6 +39,11 @@ bool changes_line(const Fix& fix, const Frame& frame) {
   });
 }
 
+// A result that a fix has brought to the GPU, where it was meant to be, may be read by NumPy further on.
+bool only_lacks_a_copy_for_the_cpu(const Finding& finding) {
+  return finding.cause == "call-needs-the-cpu" && !finding.fixes.empty() && finding.fixes.front().trust == trust::kSafe;
+}
+
 struct Bug {
   MergedFinding merged;
   std::size_t next = 0;  // Among its fixes: the one that is being tried, or that has passed.
@@ -181,7 +186,9 @@ class Search {
       }
     }
     if (!faults.empty()) return report::join(faults, "; ");
-    const auto is_elsewhere = [&](const MergedFinding& each) { return !is_near_a_known_bug(each.finding); };
+    const auto is_elsewhere = [&](const MergedFinding& each) {
+      return !is_near_a_known_bug(each.finding) && !only_lacks_a_copy_for_the_cpu(each.finding);
+    };
     if (const auto stray = std::ranges::find_if(fresh, is_elsewhere); stray != fresh.end() && judge_.has_reached_end())
       return reject_some(tried, concat("there is a new finding at ", place_of(*stray)));
     return conclude(tried, seen, fresh);
