@@ -29,6 +29,10 @@ constinit bool has_key = false;
 // A pthread key, not a thread-local with a destructor: other destructors may call CUDA after this one has run.
 void release(void* slot) {
   this_thread_state = nullptr;
+  // The next thread builds its state over this one.
+  ThreadState& state = static_cast<Slot*>(slot)->state;
+  state.choices = std::vector<DeviceChoice>();
+  state.capture.reset();
   static_cast<Slot*>(slot)->taken.store(false, std::memory_order_release);
 }
 

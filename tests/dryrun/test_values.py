@@ -46,6 +46,8 @@ def test_only_reading_a_custom_kernels_result_is_inconclusive(tmp_path):
     assert result.stdout.splitlines() == steps, result.stderr
     summary = result.report["dry_run"]
     assert result.report["inconclusive"] and summary["uncomputed"] == summary["read_uncomputed"] == ["scale"]
+    read_at = (PROGRAMS / "custom_kernel.py").read_text().splitlines().index("derived.sum().item()") + 1
+    assert summary["first_read"]["line"] == read_at and f"custom_kernel.py:{read_at}." in result.stderr
     assert not summary["reached_backward"] and not summary["reached_optimizer_step"]
 
 

@@ -56,7 +56,7 @@ def test_an_extension_is_cured_in_its_own_terms(kernel, tmp_path, name, guard):
     library = build(source, kernel)
     result = call(tmp_path, library, "other_gpu", options=["--patch", "fixes.diff", "--source-root", tmp_path])
     assert f"::{guard} guard(" in result.findings[0]["hint"] and re.search(
-        r"In C\+\+ at .*kernel.cu:3\n", result.stderr
+        r"In C\+\+ at .*kernel.cu:4\n", result.stderr
     )
     assert run("git", "apply", "fixes.diff", cwd=tmp_path).status == 0, result.stderr
 

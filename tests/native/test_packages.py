@@ -50,7 +50,7 @@ def test_a_static_runtime_is_simulated_by_its_symbols(built, tmp_path):
 
 def test_a_stripped_static_runtime_is_named_by_its_package(built, tmp_path):
     result = use(tmp_path, built["static"], "engine.run(1)", strip=True)
-    assert result.status == 2 and "The package engine has NVIDIA's CUDA runtime linked in" in result.stderr
+    assert result.status == 2 and "linked statically into the package engine and" in result.stderr
 
 
 def test_the_first_read_of_a_missing_value_has_its_native_line(built, tmp_path):

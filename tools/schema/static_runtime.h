@@ -13,16 +13,16 @@ struct StrippedPackage {
 };
 
 inline constexpr StrippedPackage kStrippedPackages[] = {
-    {"/cupy_backends/", "This build of CuPy", "conda-forge's build of CuPy can be simulated"},
+    {"/cupy_backends/", "this build of CuPy", "conda-forge's build of CuPy can be simulated"},
     {"/cuda/bindings/", "cuda.bindings.runtime", "Calls through cuda.bindings.driver can be simulated"},
     {"/warp/bin/", "Warp", "Warp's device \"cpu\" runs its kernels, unchecked"},
 };
 
 inline std::string static_runtime_sentence(std::string_view module) {
-  std::string name(module), alternative = "Run the file as it was before strip, or link it with nvcc -cudart shared";
+  std::string name(module), alternative = "Rebuild with nvcc -cudart shared, or run the file as it was before strip";
   if (const auto at = module.rfind("-packages/"); at != std::string_view::npos) {
     const std::string_view installed = module.substr(module.find('/', at) + 1);
-    name = "The package " + std::string(installed.substr(0, installed.find_first_of("/.")));
+    name = "the package " + std::string(installed.substr(0, installed.find_first_of("/.")));
     alternative = "A build of it that is not stripped can be simulated";
   }
   for (const StrippedPackage& package : kStrippedPackages) {
@@ -30,7 +30,7 @@ inline std::string static_runtime_sentence(std::string_view module) {
     name = package.name;
     alternative = package.alternative;
   }
-  return name + " has NVIDIA's CUDA runtime linked in and its symbols stripped, so it cannot use simulated GPUs. " +
+  return "NVIDIA's runtime is linked statically into " + name + " and cannot be simulated without its symbol table. " +
          alternative + ". On a real GPU, devguard checks it as it is.";
 }
 
