@@ -89,7 +89,7 @@ void add_dry_run(const JobReport& report, const Style& style, std::vector<std::s
   if (report.may_be_simulators_fault()) {
     lines.push_back(concat("This ", report.timed_out ? "hang" : "crash",
                            " may be the simulator's doing, not the job's.",
-                           simulation.values == "none" ? " Try --values cpu." : ""));
+                           simulation.values == "none" && simulation.only_rank < 0 ? " Try --values cpu." : ""));
   }
 }
 

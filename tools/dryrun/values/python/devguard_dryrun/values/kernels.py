@@ -175,7 +175,7 @@ def kernel_for(name: str, real: Kernel, is_dense: bool) -> Kernel:
                 if is_unfinished:
                     _note_unfinished(schema)
                 if is_dense:
-                    shortcut.learn(name, schema, result, bool(outcome & simulator.READ_DEVICE))
+                    shortcut.learn(name, schema, result)
             if extension is not None:
                 extension.add([result, written])
             return result

@@ -95,7 +95,7 @@ def _operator(name: str) -> c_void_p:
     return _inside(torch._C._dispatch_find_schema_or_throw(base, overload))
 
 
-def learn(name: str, schema: Schema, result: Any, has_read_device: bool) -> None:
+def learn(name: str, schema: Schema, result: Any) -> None:
     """The first call that Python has computed shows whether the operator's later calls can do without it."""
     interception = _without_recipe.pop(name, None)
     if interception is None or not name.startswith("aten::") or not _is_plain(schema, result):
