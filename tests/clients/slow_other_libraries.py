@@ -69,12 +69,17 @@ def test_jax_without_its_plugin_is_said_to_be_unchecked(tmp_path):
     assert result.stdout == "cpu 1 256.0\n" and "JAX ran on the CPU, unchecked" in result.stderr, result.stderr
 
 
-def test_cupys_stripped_wheel_is_told_what_works(tmp_path):
-    result = simulate(tmp_path, PYTHON, "-c", "import cupy; cupy.ones(2)")
-    assert result.status == 1 and "cudaErrorNotSupported" in result.stderr
-    assert result.stderr.count("conda-forge's build of CuPy can be simulated.") == 2 and "nvcc" not in result.stderr, (
-        result.stderr
+def test_cupys_static_runtime_is_simulated_and_its_advice_cures(tmp_path):
+    start = (
+        "import cupy\nwith cupy.cuda.Device(1): array = cupy.ones(8)\n"
+        "clear = cupy.RawKernel('extern \"C\" __global__ void clear(double* a) { *a = 0; }', 'clear')\n"
     )
+    launch = "clear((1,), (1,), (array,))"
+    result = simulate(tmp_path, PYTHON, "-c", start + launch)
+    (finding,) = result.findings
+    assert finding["rule"] == "foreign-pointer" and "was made current" not in result.stderr
+    cured = simulate(tmp_path, PYTHON, "-c", f"{start}{advised(finding, 'with ')} {launch}")
+    assert (cured.status, cured.findings, cured.report["checked"]["launches"]) == (0, [], 2), cured.stderr
 
 
 def test_doctor_has_a_row_for_each_that_is_installed():

@@ -168,7 +168,7 @@ def test_arguments_results_and_errno_pass_unchanged(tmp_path):
         print(echo.ncclCommInitRank(c_long(1), 2, UniqueId((0,) * 127 + (3,)), 4))
     """
     assert python(tmp_path, program) == ["7654321", "33", "654321", "4321"]
-    assert '"calls":3' in next((tmp_path / "logs").iterdir()).read_text()
+    assert any('"calls":3' in log.read_text() for log in (tmp_path / "logs").iterdir())
 
 
 @pytest.mark.foreign_host

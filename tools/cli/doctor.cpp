@@ -217,7 +217,7 @@ struct OtherLibrary {
 };
 
 constexpr OtherLibrary kOtherLibraries[] = {
-    {"CuPy", "cupy", "Its launches and copies are checked. A dry run needs conda-forge's build, and computes nothing."},
+    {"CuPy", "cupy", "Its launches and copies are checked. In a dry run its kernels compute nothing."},
     {"numba", "numba", "Its launches and copies are checked. In a dry run its kernels compute nothing."},
     {"JAX", "jax", "With its CUDA plugin, its launches and copies are checked. In a dry run they compute nothing."},
 };
