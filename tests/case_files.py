@@ -9,6 +9,7 @@ A line that ends in SITE or ORIGIN is an accepted value of `site` or `culprit.or
 same name is built as a library and given as its argument.
 """
 
+import os
 import re
 
 from harness import PYTHON, ROOT, nvcc, simulate, torchrun
@@ -37,6 +38,11 @@ def gpus_needed(path):
 def cases_in(folder):
     files = sorted((ROOT / "tests/cases" / folder).iterdir())
     return [path for path in files if path.suffix in (".py", ".cu") and "expect" in expectations(path)]
+
+
+def sample_of(items, step):
+    """Every `step`th, to keep scripts/test short. `scripts/test-slow cases` takes them all."""
+    return list(items)[:: 1 if os.environ.get("DEVGUARD_TEST_ALL_CASES") else step]
 
 
 def command_of(path, scratch, prebuilt=None):

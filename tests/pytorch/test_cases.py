@@ -12,7 +12,7 @@ import re
 import tempfile
 
 import pytest
-from case_files import assert_as_expected, cases_in, expectations
+from case_files import assert_as_expected, cases_in, expectations, sample_of
 from harness import DEVGUARD, ROOT, run
 from pytorch.forked import PROGRAMS, run_forked
 from pytorch.package import SOURCE
@@ -37,8 +37,11 @@ def finding_of(result):
     return min(result.findings, key=lambda finding: finding["severity"] != "error")
 
 
-@pytest.mark.parametrize("values", ["none", "cpu"])
-@each(CASES)
+@pytest.mark.parametrize(
+    ("case", "values"),
+    [*((case, "none") for case in CASES), *((case, "cpu") for case in sample_of(CASES, 8))],
+    ids=lambda part: getattr(part, "stem", part),
+)
 def test_case(case, values):
     result, wanted = run_of(case, values), expectations(case)
     assert_as_expected(case, result)
@@ -99,7 +102,7 @@ def diagnosis_of(result):
     return name, culprit.get("device"), culprit.get("origin", {}).get("line"), finding.get("cause"), first
 
 
-@each(RESPELLABLE)
+@each(sample_of(RESPELLABLE, 4))
 def test_spelling_changes_neither_culprit_nor_cause(case, tmp_path):
     respelled = run_forked(tmp_path, respell(case, tmp_path))
     assert respelled.findings, respelled.stderr

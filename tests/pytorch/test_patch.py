@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from case_files import sample_of
 from harness import DEVGUARD, run
 from pytorch.forked import run_forked
 from pytorch.patching import FAULTY, apply_patch, assert_cured_everywhere
@@ -17,7 +18,7 @@ def patched(folder, program, *options):
     return result, apply_patch(folder)
 
 
-@pytest.mark.parametrize("case", FAULTY, ids=lambda path: path.stem)
+@pytest.mark.parametrize("case", sample_of(FAULTY, 4), ids=lambda path: path.stem)
 def test_safe_edits_cure_the_case_everywhere(case, tmp_path):
     copy = tmp_path / case.name
     shutil.copy(case, copy)

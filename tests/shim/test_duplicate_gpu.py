@@ -1,6 +1,7 @@
 """The advice for two ranks on one GPU fits the cause, and cures it."""
 
 import pytest
+from case_files import sample_of
 from harness import simulate, torchrun
 
 JOB = """\
@@ -48,7 +49,7 @@ def run_job(folder, select="", group=None, device='"cuda"', ranks=2):
     return simulate(folder, *torchrun(ranks), "job.py", values="cpu")
 
 
-@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("cause", sample_of(CAUSES, 3))
 def test_advice_fits_and_cures(cause, tmp_path):
     job, phrases, changes = CAUSES[cause]
     faulty = run_job(tmp_path / "faulty", **job)

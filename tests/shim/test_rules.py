@@ -1,7 +1,7 @@
 """Each rule's misuses, and their near twins that must stay silent. The scenarios are in programs/rules_*.cu."""
 
 import pytest
-from case_files import cases_in, check_case
+from case_files import cases_in, check_case, sample_of
 from harness import LATE, PROGRAMS, SANITIZER_RUNTIME, simulate
 from shim.scenarios import SCENARIOS, assert_silent
 
@@ -49,7 +49,7 @@ def test_calls_that_take_a_shortcut_are_counted(tmp_path):
     assert (checked["calls"], checked["launches"]) == (6 + 6 * 3 + 1, 6)
 
 
-@pytest.mark.parametrize("path", cases_in("cuda") + cases_in("jobs"), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sample_of(cases_in("cuda") + cases_in("jobs"), 2), ids=lambda path: path.name)
 @pytest.mark.foreign_host
 def test_case(path, tmp_path):
     check_case(path, tmp_path)
