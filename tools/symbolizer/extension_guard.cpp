@@ -74,8 +74,9 @@ std::optional<Function> function_of(const Frame& frame, const std::string& code)
   return std::nullopt;
 }
 
-// A guard needs a tensor that is on a GPU at every call: the only one, one that is checked, or one that a kernel gets.
-std::string tensor_on_gpu(const Function& function) {
+// A guard needs a tensor that is on a GPU at every call: one that is checked, one that a kernel gets, or the only one
+// if the launch had a tensor.
+std::string tensor_on_gpu(const Function& function, bool launch_has_tensor) {
   if (has(function.body,
           R"(#|Guard\b|cudaSetDevice|\bdefined\b|(\bif|\bswitch)\b[^;{]{0,200}(is_cuda|is_cpu|device))") ||
       has(function.parameters, "Stream")) {
@@ -88,8 +89,11 @@ std::string tensor_on_gpu(const Function& function) {
     names.push_back((*each)[1]);
   for (const std::string& name : names) {
     const std::string data = concat("\\b", name, R"(\.(template )?\w{0,8}(data_ptr|data\b|packed_accessor))");
-    const bool is_only =
-        names.size() == 1 && !has(function.parameters, R"(Tensor[^]*Tensor)") && has(function.body, data);
+    const bool is_read_by_host = has(function.body, concat(data, R"((<[^;()]{0,80}>)?\(\)\s*\[|\*\s*)", data)) ||
+                                 has(function.body, concat(R"([Mm]emcpy\w*\([^;]{0,1000})", data));
+    if (is_read_by_host) continue;
+    const bool is_only = launch_has_tensor && names.size() == 1 && !has(function.parameters, R"(Tensor[^]*Tensor)") &&
+                         has(function.body, data);
     if (is_only || has(function.body, concat(">>>[^;]{0,1000}", data)) ||
         has(function.body, concat(R"(CHECK\w*\(\s*)", name,
                                   R"(\.(device\(\)\.)?is_cuda\(\)\s*[,)]|CHECK_(CUDA|INPUT)\()", name, "\\)"))) {
@@ -113,13 +117,13 @@ std::optional<Edit> include_edit(const Frame& frame, const std::vector<std::stri
   return std::nullopt;
 }
 
-std::vector<Edit> edits_for(const Frame& frame, bool is_stable) {
+std::vector<Edit> edits_for(const Frame& frame, bool is_stable, bool launch_has_tensor) {
   const std::string text =
       report::file_size(frame.file) ? report::read_file(frame.file, kMaxSourceBytes).value_or("") : "";
   if (report::contains(text, "R\"")) return {};
   const std::string code = code_of(text);
   const std::optional<Function> function = function_of(frame, code);
-  const std::string tensor = function ? tensor_on_gpu(*function) : "";
+  const std::string tensor = function ? tensor_on_gpu(*function, launch_has_tensor) : "";
   if (!function || tensor.empty() || !has(function->body.substr(0, 200), R"(^\{ *\r?\n)")) return {};
   std::vector<std::string_view> lines = report::split(text, '\n');
   for (std::string_view& line : lines) line.remove_suffix(line.ends_with('\r') ? 1 : 0);
@@ -146,11 +150,12 @@ void add_guard_edits(report::Finding& finding) {
   const auto fix = std::ranges::find_if(finding.fixes, &Fix::is_native);
   if (fix == finding.fixes.end()) return;
   const report::Stack& stack = finding.trace.stack;
+  const bool launch_has_tensor = finding.culprit && finding.culprit->origin.site.python;
   // The outermost function comes first, because it may be the one that allocates the results or picks the stream.
   for (auto frame = std::make_reverse_iterator(std::ranges::find_if(stack, &Frame::python)); frame != stack.rend();
        ++frame) {
     if (frame->framework || frame->file.empty() || report::installed_path(frame->file)) continue;
-    fix->edits = edits_for(*frame, fix->operation == kGuardStableExtension);
+    fix->edits = edits_for(*frame, fix->operation == kGuardStableExtension, launch_has_tensor);
     if (fix->edits.empty()) continue;
     fix->trust = trust::kSafe;
     finding.edits = fix->edits;
