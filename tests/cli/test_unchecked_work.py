@@ -47,7 +47,7 @@ def test_a_real_gpu_used_without_the_shim(tmp_path, use, status):
 def test_a_process_that_was_refused_cuda_must_do_other_gpu_work(tmp_path):
     (tmp_path / "app.cu").write_text(FALLS_BACK)
     (tmp_path / "work.cu").write_text('__global__ void idle() {}\nextern "C" void work() { idle<<<1, 1>>>(); }\n')
-    for words in ("static app.cu -o app", "shared -shared -Xcompiler -fPIC work.cu -o work.so"):
+    for words in ("static -Xlinker -s app.cu -o app", "shared -shared -Xcompiler -fPIC work.cu -o work.so"):
         assert run(CUDA / "bin/nvcc", "-cudart", *words.split(), cwd=tmp_path).status == 0
     alone = simulate(tmp_path, "./app")
     assert alone.status == 2 and "CUDA was refused to app" in alone.report["gaps"][0], alone.stderr

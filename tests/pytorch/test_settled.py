@@ -10,10 +10,10 @@ def source_of(place):
     return PROGRAM.read_text().splitlines()[place["line"] - 1]
 
 
-@pytest.mark.parametrize(("bug", "mark"), [("unmoved", "# batch"), ("new_code", "# mask")])
-def test_a_stray_keeps_its_origin_and_its_fix(bug, mark, tmp_path):
+@pytest.mark.parametrize(("bug", "mark"), [("unmoved", "# batch"), ("new_code", "# mask"), ("backward", "# moved")])
+def test_a_stray_keeps_its_origin_and_its_cause(bug, mark, tmp_path):
     (finding,) = run_forked(tmp_path, PROGRAM, bug).findings
-    assert source_of(finding["culprit"]["origin"]).endswith(mark) and finding["fixes"]
+    assert source_of(finding["culprit"]["origin"]).endswith(mark) and finding["cause"]
 
 
 def test_new_code_is_recorded_in_full(tmp_path):

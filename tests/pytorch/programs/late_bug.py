@@ -21,4 +21,14 @@ for step in range(30):
         torch.ones(1 << 18, device="cuda:1") * x
     if is_last and bug == "peak":
         kept = [x.add(1) for _ in range(20)]
+if bug == "backward":
+    layer = torch.nn.Linear(4, 4).cuda()
+    for step in range(30):
+        hidden = layer(layer(torch.ones(4).cuda()))
+        for _ in range(1000):
+            weight.add(1)
+        loss = hidden.sum()
+        if step == 29:
+            layer.cpu()  # moved
+        loss.backward()
 print(torch.cuda.max_memory_allocated())

@@ -41,7 +41,10 @@ class _Survey:
     def take(self) -> None:
         cuda = self._torch.cuda
         with contextlib.suppress(Exception):  # The verdict then goes without its parts.
-            if cuda.is_initialized() and sum(map(cuda.memory_allocated, range(cuda.device_count()))) >= _LEAST_BYTES:
+            # Under cudaMallocAsync the question would invalidate a capture.
+            if not cuda.is_initialized() or cuda.is_current_stream_capturing():
+                return
+            if sum(map(cuda.memory_allocated, range(cuda.device_count()))) >= _LEAST_BYTES:
                 with self._torch._C.DisableTorchFunction():
                     self._log_parts()
 

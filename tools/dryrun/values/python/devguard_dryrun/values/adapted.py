@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import inspect
+import traceback
 from typing import Any, Callable
 
 import torch
 
-from .. import host
 from . import scopes
 from .compute import Call
 from .schema import Schema
@@ -31,18 +31,19 @@ class _CallOnHost(Call):
         return torch.device("cuda", self._gpu())
 
     def finish(self) -> Any:
-        schema = self.schema
-        twins = host.widened(self.values) if schema.is_widened else list(self.values)
-        computed = self._run(twins)
-        for at in schema.written:
-            host.overwrite(self.values[at], twins[at])
-        return computed
+        return self._compute_from(list(self.values))
 
 
 def is_possible(schema: Schema) -> bool:
     if schema.stand_in is None:
         return True
     return not schema.written and "allocated" not in inspect.signature(schema.stand_in).parameters
+
+
+def _is_from_a_signal_handler(error: Exception) -> bool:
+    """No other code of the job's runs under a kernel."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("torch", "devguard_dryrun")
 
 
 def define(schema: Schema, gpu: Callable[[], int], may_fall_back: Callable[[], object]) -> str:
@@ -52,8 +53,9 @@ def define(schema: Schema, gpu: Callable[[], int], may_fall_back: Callable[[], o
         try:
             with scopes.without_torch_function():
                 computed = _CallOnHost(schema, schema.in_order(args, kwargs), gpu).finish()
-        except Exception:
-            may_fall_back()
+        except Exception as error:
+            if not _is_from_a_signal_handler(error):
+                may_fall_back()
             raise
         may_fall_back()
         return computed

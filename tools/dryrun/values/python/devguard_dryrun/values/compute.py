@@ -104,6 +104,19 @@ class Call:
         if schema.into is not None and self._compute_in_place(twins):
             return
 
+        computed = self._compute_from(twins)
+        if not schema.returns_written:
+            if self.result is NO_RESULT:
+                self.result = host.to_device(computed, self.device())
+            else:
+                self.result = host.deliver(self.result, computed, self.sizes_are_final)
+        elif self.result is NO_RESULT:
+            written = [self.values[at] for at in schema.outs or schema.written][: schema.return_count]
+            self.result = tuple(written) if len(written) > 1 else next(iter(written), None)
+
+    def _compute_from(self, twins: list[Any]) -> Any:
+        """Also updates the arguments that the operator writes."""
+        schema = self.schema
         if schema.is_widened:
             twins = host.widened(twins)
         try:
@@ -121,14 +134,7 @@ class Call:
         for at in schema.written:
             if self.values[at] is not ...:
                 host.overwrite(self.values[at], twins[at])
-        if not schema.returns_written:
-            if self.result is NO_RESULT:
-                self.result = host.to_device(computed, self.device())
-            else:
-                self.result = host.deliver(self.result, computed, self.sizes_are_final)
-        elif self.result is NO_RESULT:
-            written = [self.values[at] for at in schema.outs or schema.written][: schema.return_count]
-            self.result = tuple(written) if len(written) > 1 else next(iter(written), None)
+        return computed
 
     def _compute_in_place(self, twins: list[Any]) -> bool:
         schema, result = self.schema, self.result
