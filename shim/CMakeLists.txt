@@ -16,8 +16,8 @@ target_compile_options(shim_core PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-falign-jumps
 # For the same reason these are optimized together, which makes each hook one run of code.
 set_source_files_properties(
   hooks/shortcuts.cpp state/descriptors.cpp state/driver.cpp tensors/block_table.cpp
-  python/frames.cpp python/thread_lookup.cpp
-  pytorch/hooks.cpp pytorch/origins.cpp pytorch/running_call.cpp pytorch/settling.cpp pytorch/tensor_memory.cpp
+  python/frames.cpp python/lasting_frame.cpp python/thread_lookup.cpp
+  pytorch/hooks.cpp pytorch/origins.cpp pytorch/running_call.cpp pytorch/tensor_memory.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-flto>")
 include(pytorch/embed.cmake OPTIONAL)
 

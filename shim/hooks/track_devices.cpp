@@ -18,7 +18,6 @@
 #include "shim/state/process_state.h"
 #include "shim/state/thread_state.h"
 #include "shim/state/visible_devices.h"
-#include "shim/tensors/block_table.h"
 
 namespace devguard {
 namespace {
@@ -74,7 +73,6 @@ void note_gpu_opened(const Call& call, int device) {
   process_state.gpus[device] = {call.stack(), uuid_text(device), call.thread.choice.where,
                                 python::where_work_was_started()};
   process_state.opened.fetch_or(bit);
-  pytorch::unsettle();
   log_opened_gpus();
 }
 

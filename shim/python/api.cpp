@@ -27,6 +27,8 @@ void bind_api() {
   DEVGUARD_PYTHON_API(DEVGUARD_REQUIRE)
   DEVGUARD_FIND(PyThreadState_EnterTracing);
   DEVGUARD_FIND(PyThreadState_LeaveTracing);
+  const bool has_newer = DEVGUARD_FIND(PyGC_Disable) && DEVGUARD_FIND(PyGC_Enable) && DEVGUARD_FIND(PyFrame_GetBack);
+  complete &= has_newer || interpreter()->layout.minor_version < 11;
   if (!complete) notice("this Python hides part of its C API: explanations of PyTorch's errors are switched off");
   const std::lock_guard guard(g_lock);
   if (g_binding.load() != Binding::kNotTried) return;

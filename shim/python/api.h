@@ -45,6 +45,7 @@ inline constexpr int kTakesNothing = 4;
   X(PyErr_Restore,             void,    (Object*, Object*, Object*))                    \
   X(PyErr_SetObject,           void,    (Object*, Object*))                             \
   X(PyEval_EvalCode,           Object*, (Object*, Object*, Object*))                    \
+  X(PyEval_GetFrame,           Object*, ())                                             \
   X(PyEval_RestoreThread,      void,    (void*))                                        \
   X(PyEval_SaveThread,         void*,   ())                                             \
   X(PyException_SetTraceback,  int,     (Object*, Object*))                             \
@@ -74,6 +75,9 @@ struct Api {
   // These may be null before 3.11.
   void (*PyThreadState_EnterTracing)(void*);
   void (*PyThreadState_LeaveTracing)(void*);
+  int (*PyGC_Disable)();
+  int (*PyGC_Enable)();
+  Object* (*PyFrame_GetBack)(Object*);
 };
 
 // Whether a supported interpreter has started, and is not shutting down. Needs no GIL.

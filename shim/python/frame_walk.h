@@ -29,6 +29,9 @@ inline std::uint64_t position_of(const Layout& layout, const void* frame) noexce
   return field<std::uint64_t>(frame, layout.frame_code) ^ (instruction << 44);
 }
 
+// Of the positions of this frame, which may be null, and of its callers.
+std::uint64_t hash_of_frames(const Layout& layout, const void* frame) noexcept;
+
 // capture_stack, for a caller that has the innermost frame at hand. It is not null.
 StackId capture_stack_from(const Interpreter& python, const void* frame) noexcept;
 

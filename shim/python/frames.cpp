@@ -7,6 +7,7 @@
 
 #include "shim/base/hot_data.h"
 #include "shim/python/frame_walk.h"
+#include "shim/python/lasting_frame.h"
 #include "shim/python/stack_store.h"
 
 namespace devguard::python {
@@ -27,10 +28,25 @@ constexpr std::uint8_t kFirstNativeOwner = 3;
 
 std::uint64_t with_word(std::uint64_t hash, std::uint64_t word) { return std::rotl((hash ^ word) * kMultiplier, 29); }
 
-std::uint64_t hash_stack(const Layout& layout, const void* frame) {
-  std::uint64_t hash = g_code_generation.load(std::memory_order_relaxed) * kMultiplier;
+[[gnu::noinline]] std::uint64_t hash_whole_stack(const Layout& layout, const void* frame, std::uint64_t hash) {
   for (std::size_t left = kMaxStackDepth; frame != nullptr && left > 0; frame = caller_of(layout, frame), --left)
     hash = with_word(hash, position_of(layout, frame));
+  return hash;
+}
+
+std::uint64_t hash_stack(const Layout& layout, const void* frame) {
+  std::uint64_t hash = g_code_generation.load(std::memory_order_relaxed) * kMultiplier;
+  if (layout.minor_version < 11) [[unlikely]]
+    return hash_whole_stack(layout, frame, hash);
+  const int position = layout.frame_position, previous = layout.frame_previous;
+  const void* lasting = t_lasting_frame.frame;
+  std::size_t left = kMaxStackDepth;
+  do {
+    hash = with_word(hash, field<std::uint64_t>(frame, position));
+    if (frame == lasting && is_marked(layout, frame)) [[unlikely]]
+      return with_word(hash, t_lasting_frame.hash_of_callers);
+    frame = field<const void*>(frame, previous);
+  } while (frame != nullptr && --left != 0);
   return hash;
 }
 
@@ -91,6 +107,10 @@ StackId intern_stack(const Interpreter& python, const void* frame) noexcept {
 }
 
 }  // namespace
+
+std::uint64_t hash_of_frames(const Layout& layout, const void* frame) noexcept {
+  return hash_whole_stack(layout, frame, kMultiplier);
+}
 
 [[gnu::noinline]] StackId capture_stack() noexcept {
   const Interpreter* python = interpreter();

@@ -98,26 +98,17 @@ void attach_once() noexcept {
     notice("this PyTorch starts in an unknown way: its errors were not explained, nor its silent bugs looked for");
 }
 
-// A storage is seldom in the cache, so a settled process looks only at those that its calls may have put somewhere.
-[[gnu::always_inline]] inline bool needs_no_record(const void* tensor) {
-  return (is_settled() && latest_call_derives_on_gpu()) || has_data_on_gpu(tensor);
-}
-
 [[gnu::noinline]] Object* wrap_and_record(Object* (*wrap)(void*), void* tensor) {
   Object* result = wrap(tensor);
   if (is_on(Part::kResults)) record_result(result);
   return result;
 }
 
-[[gnu::always_inline]] inline void record_reported_memory(void* data, std::int64_t size, std::size_t allocated,
-                                                          Device device) noexcept {
-  if (data == nullptr || size == 0 || (device.type != Device::kCudaType && device.type != Device::kCpuType))
-      [[unlikely]]
+[[gnu::always_inline]] inline void record_reported_memory(void* data, std::int64_t size, Device device) noexcept {
+  if (data == nullptr || (device.type != Device::kCudaType && device.type != Device::kCpuType)) [[unlikely]]
     return;
-  if (device.type == Device::kCpuType)
-    return size < 0 ? remove_block(address_of(data)) : record_allocation(address_of(data), size, kCpu);
-  if (size < 0) return remove_gpu_block(address_of(data), device.index);
-  record_gpu_allocation(address_of(data), size, device.index, allocated);
+  if (size < 0) return remove_block(address_of(data));
+  if (size > 0) record_allocation(address_of(data), size, device.type == Device::kCudaType ? device.index : kCpu);
 }
 
 }  // namespace
@@ -125,13 +116,13 @@ void attach_once() noexcept {
 // Every block of the caching allocator, and CPU memory that is mapped or shared. Since 2.0.
 DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_REPORT_MEMORY, void, report_memory,
                     (void* data, std::int64_t size, std::size_t allocated, std::size_t reserved, Device device)) {
-  record_reported_memory(data, size, allocated, device);
+  record_reported_memory(data, size, device);
   real_report_memory()(data, size, allocated, reserved, device);
 }
 
 DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_REPORT_MEMORY_BEFORE_2_0, void, report_memory_before_2_0,
                     (void* data, std::int64_t size, std::int64_t allocated, std::int64_t reserved, Device device)) {
-  record_reported_memory(data, size, allocated, device);
+  record_reported_memory(data, size, device);
   real_report_memory_before_2_0()(data, size, allocated, reserved, device);
 }
 
@@ -164,7 +155,7 @@ DEVGUARD_TORCH_HOOK(DEVGUARD_TORCH_PARSE, Returned, parse_arguments,
 // Gives a call's result its Python object. Each version has one or two of these.
 #define DEVGUARD_WRAP_HOOK(symbol, name)                                                             \
   DEVGUARD_TORCH_HOOK(symbol, Object*, name, (void* tensor)) {                                       \
-    return needs_no_record(tensor) ? real_##name()(tensor) : wrap_and_record(real_##name(), tensor); \
+    return has_data_on_gpu(tensor) ? real_##name()(tensor) : wrap_and_record(real_##name(), tensor); \
   }
 DEVGUARD_WRAP_HOOK(DEVGUARD_TORCH_WRAP_REFERENCE, wrap_reference)
 DEVGUARD_WRAP_HOOK(DEVGUARD_TORCH_WRAP_TEMPORARY, wrap_temporary)

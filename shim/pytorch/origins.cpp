@@ -8,7 +8,6 @@
 #include "shim/python/api.h"
 #include "shim/python/frame_walk.h"
 #include "shim/pytorch/pending_errors.h"
-#include "shim/pytorch/settling.h"
 #include "shim/pytorch/silent_faults.h"
 #include "shim/pytorch/stack_roles.h"
 #include "shim/pytorch/tensor_memory.h"
@@ -69,7 +68,7 @@ Object* make_generator(Object* type, Object* arguments, Object* keywords) {
 
 }  // namespace
 
-[[gnu::hot, gnu::noinline]] void record_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept {
+[[gnu::hot]] void record_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept {
   const python::Interpreter* python = python::interpreter();
   if (python == nullptr) return record_without_python(base, size, device);
   const python::FrameReading reading;
@@ -79,19 +78,12 @@ Object* make_generator(Object* type, Object* arguments, Object* keywords) {
   if (frame == nullptr) return add_block(base, size, device, {});
   note_operator_ran();
   const python::StackId stack = python::capture_stack_from(*python, frame);
-  unsettle_if_code_is_new();
   const RunningCall call = running_call(python->layout, frame);
   if (device == kCpu && watches_the_cpu()) [[unlikely]]
     note_cpu_result(python->layout, frame, stack);
   if (device == kCpu || call.placing_operation != nullptr) [[unlikely]]
     return add_block(base, size, device, making_of(stack, call));
   add_block(base, size, device, {{0, stack}, call.inputs});
-}
-
-[[gnu::hot]] void record_gpu_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device,
-                                        std::size_t allocated) noexcept {
-  unsettle_at_new_peak(allocated);
-  if (!latest_call_derives_on_gpu() || !add_bare_block(base, size, device)) record_allocation(base, size, device);
 }
 
 void record_result(const Object* tensor) noexcept {
@@ -103,7 +95,6 @@ void record_result(const Object* tensor) noexcept {
 [[gnu::noinline]] void record_borrowed(std::uintptr_t address, const char* operation) noexcept {
   const python::StackId stack = address != 0 ? python::capture_stack() : python::kNoStack;
   if (stack == python::kNoStack) return;
-  unsettle_if_code_is_new();
   const RunningCall call = this_threads_call();
   add_borrowed_block(address, making_of(stack, call.placing_operation != nullptr ? call : RunningCall{{}, operation}));
 }

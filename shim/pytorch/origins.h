@@ -12,10 +12,6 @@ namespace devguard::pytorch {
 // May be called under the caching allocator's lock, so it never takes the GIL.
 void record_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept;
 
-// The same, unless the process has settled and the tensor is derived. `allocated` is all that the GPU's tensors now
-// hold.
-void record_gpu_allocation(std::uintptr_t base, std::size_t size, DeviceIndex device, std::size_t allocated) noexcept;
-
 // For what no allocator reports: a tensor that is empty, pinned or on the meta device. Takes any call's result.
 void record_result(const python::Object* tensor) noexcept;
 

@@ -8,11 +8,11 @@
 #include "shim/base/hot_data.h"
 #include "shim/python/api.h"
 #include "shim/python/frame_walk.h"
+#include "shim/python/lasting_frame.h"
 #include "shim/python/objects.h"
 #include "shim/pytorch/explainer.h"
 #include "shim/pytorch/origins.h"
 #include "shim/pytorch/pending_errors.h"
-#include "shim/pytorch/settling.h"
 #include "shim/pytorch/silent_faults.h"
 #include "shim/pytorch/tensor_memory.h"
 #include "shim/tensors/parts.h"
@@ -44,7 +44,6 @@ struct ThreadCalls {
   std::uint64_t clock;
   std::uint32_t latest;
   std::uint32_t count;
-  bool needs_records;
   Record records[6];
   ParsedArguments failed;
   python::StackId failed_at;
@@ -140,7 +139,6 @@ FirstTensors first_tensors(const python::Layout& layout, Object* self, Object* a
   const bool is_constructor = !has_tensor && read.tensor == nullptr;
   if (operation.empty() || !(has_device || is_constructor || std::ranges::count(kAlwaysPlacing, operation) != 0))
     return;
-  t_calls.needs_records = true;
   // A function mode is passing the call on, and may have added a device, as set_default_device does.
   const Record* outer = record_from(layout, caller_of(layout, record.frame), kFramesOfNestedModes);
   if (outer != nullptr && outer->call.placing_operation == operation.data()) {
@@ -160,7 +158,6 @@ FirstTensors first_tensors(const python::Layout& layout, Object* self, Object* a
   note_upload(stack, const_cast<Object*>(first));
   switch_to_record_for(t_calls, kept.frame);
   t_calls.records[t_calls.latest] = kept;
-  t_calls.needs_records = true;
 }
 
 [[gnu::hot, gnu::noinline]] Object* call_on(const Method& method, Object* self, Object* arguments, Object* keywords) {
@@ -197,7 +194,7 @@ AnyMethod method_stand_in(std::size_t index, std::index_sequence<kIndices...>) {
 
 [[gnu::cold, gnu::noinline]] void make_later_calls_cheaper() {
   python::remember_thread_state();
-  look_whether_settled();
+  python::look_for_lasting_frame();
 }
 
 [[gnu::cold, gnu::noinline]] void look_at_first_name(const char* name) {
@@ -251,8 +248,7 @@ void watch_tensor_methods(Object* tensor_class) noexcept {
   const Storage storage = first != nullptr ? storage_of(first) : Storage();
   record.call.inputs = {storage.address(), second != nullptr ? storage_of(second).address() : 0};
   record.call.placing_operation = nullptr;
-  calls.needs_records = storage && storage.is_on_cpu();
-  if (second != nullptr && calls.needs_records) [[unlikely]]
+  if (second != nullptr && storage && storage.is_on_cpu()) [[unlikely]]
     note_use_on_cpu(record.call.inputs);
   if (g_is_watching.load(std::memory_order_relaxed)) [[unlikely]]
     note_watched_call(frame, parsed.operation(), record.call.inputs);
@@ -274,8 +270,6 @@ void watch_tensor_methods(Object* tensor_class) noexcept {
   return outer != nullptr ? outer->call : RunningCall{};
 }
 
-bool latest_call_derives_on_gpu() noexcept { return !t_calls.needs_records; }
-
 std::uint64_t place_of_call(const python::Layout& layout, const void* frame) noexcept {
   if (const Record* record = record_from(layout, frame, kFramesOfNestedModes)) frame = record->frame;
   return frame != nullptr ? reinterpret_cast<std::uintptr_t>(frame) * 31 + python::position_of(layout, frame) : 0;
@@ -288,7 +282,6 @@ const char* running_operation(const python::Layout& layout, const void* frame) n
 }
 
 void note_call_failed() noexcept {
-  unsettle();
   const python::Interpreter& python = *python::interpreter();
   const Record* running = record_from(python.layout, python::innermost_frame(python), kFramesOfNestedModes);
   t_calls.failed = running != nullptr ? running->arguments : ParsedArguments{};

@@ -35,10 +35,6 @@ void note_parsed_call(const ParsedArguments& parsed) noexcept;
 // Needs no GIL. `frame` is the thread's innermost.
 RunningCall running_call(const python::Layout& layout, const void* frame) noexcept;
 
-// False if the last call that this thread began chooses a device, or has its first tensor on the CPU. It may have
-// ended.
-bool latest_call_derives_on_gpu() noexcept;
-
 // The same for all that one call does, under whatever modes. 0 with no frame.
 std::uint64_t place_of_call(const python::Layout& layout, const void* frame) noexcept;
 

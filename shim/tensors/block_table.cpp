@@ -2,16 +2,13 @@
 // So allocations and frees only join a queue. It is applied in one go when it is full, and before any question.
 #include "shim/tensors/block_table.h"
 
-#include <atomic>
 #include <bitset>
 #include <mutex>
 #include <new>
 #include <span>
 #include <utility>
 
-#include "shim/base/hot_data.h"
 #include "shim/base/lock.h"
-#include "shim/tensors/bare_blocks.h"
 #include "shim/tensors/block_map.h"
 #include "shim/tensors/parts.h"
 #include "shim/tensors/tensor_blocks.h"
@@ -20,7 +17,6 @@ namespace devguard::pytorch {
 namespace {
 
 constexpr std::size_t kLargestScalar = 8;
-constexpr DeviceIndex kNowhere = -2;
 
 struct Change {
   enum class Kind : std::uint8_t { kAdd, kRemove, kMove, kUseOnCpu };
@@ -42,10 +38,6 @@ struct alignas(64) Table {
 };
 
 constinit Table g_table;
-constinit BareBlocks g_bare;
-// These change under the table's lock. Bare blocks outlast the settled state until their GPU's next allocation.
-DEVGUARD_HOT_DATA constinit std::atomic<DeviceIndex> g_home{kNowhere}, g_gpu_of_bare{kNowhere};
-constinit std::size_t g_unsettlings = 0;
 constinit std::bitset<python::kMaxStackId + 1> g_used_on_cpu;  // Under the table's lock.
 
 // A scalar on the CPU may join any operator, so it says little about where the result is.
@@ -120,64 +112,15 @@ void with_map(Use use) {
   if (BlockMap* map = updated_map()) use(*map);
 }
 
-[[gnu::noinline]] void pass_to_map(BareBlocks::Change bare) {
-  const Change::Kind kind = bare.size != 0 ? Change::Kind::kAdd : Change::Kind::kRemove;
-  enqueue([&](Change& change) { change = {bare.base, kind, Lineage::kDerives, g_gpu_of_bare, bare.size}; });
-}
-
-// Called under the allocator's lock, before a block of the same GPU gets a record.
-[[gnu::noinline]] void catch_up_with_bare_blocks() {
-  g_bare.post({}, pass_to_map);
-  if (is_settled()) return;
-  const std::lock_guard guard(g_table.lock);
-  BlockMap* map = updated_map();
-  if (is_settled() || map == nullptr) return;
-  g_bare.take_each(
-      [=](BareBlocks::Change bare) { map->add(bare.base, bare.size, g_gpu_of_bare, {}, python::kNoStack); });
-  g_gpu_of_bare = kNowhere;
-}
-
 }  // namespace
 
-void settle_on(DeviceIndex device, std::size_t unsettlings) noexcept {
-  const std::lock_guard guard(g_table.lock);
-  if (unsettlings == g_unsettlings && (g_gpu_of_bare == kNowhere || g_gpu_of_bare == device))
-    g_home = g_gpu_of_bare = device;
-}
-
-bool is_settled() noexcept { return g_home.load(std::memory_order_relaxed) != kNowhere; }
-
-[[gnu::hot]] bool add_bare_block(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept {
-  if (device != g_home.load(std::memory_order_acquire) || !BareBlocks::fits({base, size})) return false;
-  g_bare.post({base, size}, pass_to_map);
-  return true;
-}
-
-[[gnu::hot]] void remove_gpu_block(std::uintptr_t base, DeviceIndex device) noexcept {
-  if (device != g_gpu_of_bare.load(std::memory_order_acquire) || !BareBlocks::fits({base, 0}))
-    return remove_block(base);
-  g_bare.post({base, 0}, pass_to_map);
-}
-
-[[gnu::noinline]] void unsettle() noexcept {
-  const std::lock_guard guard(g_table.lock);
-  ++g_unsettlings;
-  g_home = kNowhere;
-}
-
-std::size_t count_of_unsettlings() noexcept {
-  const std::lock_guard guard(g_table.lock);
-  return g_unsettlings;
-}
-
 [[gnu::hot]] void add_block(std::uintptr_t base, std::size_t size, DeviceIndex device, const Making& making) noexcept {
-  if (device == g_gpu_of_bare.load(std::memory_order_relaxed)) catch_up_with_bare_blocks();
   enqueue([&](Change& change) {
     change = {base, Change::Kind::kAdd, making.lineage, device, size, making.origin, making.inputs};
   });
 }
 
-[[gnu::hot, gnu::noinline]] void remove_block(std::uintptr_t base) noexcept {
+[[gnu::hot]] void remove_block(std::uintptr_t base) noexcept {
   enqueue([&](Change& change) {
     change.base = base;
     change.kind = Change::Kind::kRemove;
@@ -223,16 +166,7 @@ bool is_used_on_cpu(python::StackId first_origin) noexcept {
 
 std::optional<TensorBlock> find_tensor_block(std::uintptr_t address) noexcept {
   std::optional<TensorBlock> block;
-  unsettle();
-  with_map([&](BlockMap& map) {
-    const BareBlocks::Change waiting = g_bare.waiting();
-    block = map.gpu_block_around(address);
-    if (!block && g_gpu_of_bare != kNowhere) {
-      const auto bare = address - waiting.base < waiting.size ? waiting : g_bare.around(address);
-      if (bare) block = {bare->base, bare->size};
-    }
-    if (block && block->base == waiting.base && waiting.size == 0) block.reset();
-  });
+  with_map([&](BlockMap& map) { block = map.gpu_block_around(address); });
   return block;
 }
 

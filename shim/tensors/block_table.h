@@ -46,20 +46,6 @@ void add_borrowed_block(std::uintptr_t base, const Making& making) noexcept;
 void remove_block(std::uintptr_t base) noexcept;
 void note_move(std::uintptr_t base, python::StackId stack) noexcept;
 
-// A settled process keeps no origin for what it derives on its one GPU. Does nothing if `unsettlings` is out of date.
-void settle_on(DeviceIndex device, std::size_t unsettlings) noexcept;
-bool is_settled() noexcept;
-
-// False if the block needs add_block, as it does whenever the process has not settled on that GPU.
-bool add_bare_block(std::uintptr_t base, std::size_t size, DeviceIndex device) noexcept;
-
-// remove_block, for one that may be bare. Both are called under the lock of that GPU's allocator.
-void remove_gpu_block(std::uintptr_t base, DeviceIndex device) noexcept;
-
-// Every new block is recorded from now on. find_tensor_block does this too.
-[[gnu::cold]] void unsettle() noexcept;
-std::size_t count_of_unsettlings() noexcept;
-
 // A call takes these two tensors together, or hands the first, if it is alone, to NumPy.
 void note_use_on_cpu(Inputs inputs) noexcept;
 

@@ -9,6 +9,7 @@
 #include "shim/base/lock.h"
 #include "shim/output/notices.h"
 #include "shim/python/frames.h"
+#include "shim/python/lasting_frame.h"
 #include "shim/python/objects.h"
 #include "shim/python/thread_lookup.h"
 
@@ -37,10 +38,12 @@ extern "C" {
   std::puts(devguard::python::interpreter()->is_finalizing() == 0 ? "the frames were there" : "too late");
 }
 
-// As PyTorch's hooks do now and then.
-[[gnu::visibility("default")]] void look() {
+// As PyTorch's hooks do now and then. Gives whether the thread has a lasting frame.
+[[gnu::visibility("default")]] int look() {
   devguard::python::stop_reading_frames_at_exit();
   devguard::python::remember_thread_state();
+  devguard::python::look_for_lasting_frame();
+  return devguard::python::t_lasting_frame.frame != nullptr;
 }
 
 // A native thread that calls into Python twice gets a new state each time. Gives its stack in between.

@@ -9,6 +9,7 @@ import resource
 import sys
 import threading
 import unittest
+import weakref
 
 # CDLL releases the GIL around each call, as PyTorch does around an allocation.
 probe, look = ctypes.CDLL(sys.argv[1]), ctypes.PyDLL(sys.argv.pop(1)).look
@@ -103,12 +104,13 @@ class Stacks(unittest.TestCase):
 
         self.assertEqual({frame[0].rpartition(".")[2] for frame in frames_of(descend(600))}, {"descend"})
 
-    def test_random_calls(self):
+    def test_random_calls_under_lasting_frames(self):
         """The same functions come back at the same addresses, under other lines and in generators that move."""
-        choices = random.Random(7)
+        choices, found = random.Random(7), []
 
         def act(depth):
             for _ in range(3):
+                found.append(choices.random() < 0.2 and look())
                 compare()
                 choice = choices.randrange(4) if depth else None
                 if choice == 0:
@@ -126,6 +128,16 @@ class Stacks(unittest.TestCase):
         for _ in range(40):
             under(30, lambda: act(4))
             under(30, lambda: act(4))
+        self.assertEqual(any(found), sys.version_info >= (3, 11) and "t" not in sys.abiflags)
+
+    def test_a_look_keeps_no_variable_alive_and_leaves_tracing_alone(self):
+        def work():
+            variable = set()
+            look(), look()
+            return weakref.ref(variable), sys._getframe().f_trace_lines
+
+        reference, traces_lines = under(30, work)
+        self.assertEqual((reference(), traces_lines, gc.isenabled()), (None, True, True))
 
     def test_a_thread_whose_state_is_freed_and_made_again(self):
         stacks = []

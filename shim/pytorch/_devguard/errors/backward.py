@@ -39,14 +39,12 @@ def _tensors_of(node: torch.autograd.graph.Node) -> list[object]:
 def explain_built_in(scene: Scene) -> Explanation:
     variables = variables_of(scene.frames[0])
     roots = list(filter(is_tensor, placed_inside([variables.get(name) for name in known.BACKWARD.variables])))
-    # A settled process does not know when the loss was made.
-    forward_ended = min((Placed(root).sequence if Placed(root).origin else 0 for root in roots), default=0)
+    forward_ended = min((Placed(root).sequence for root in roots), default=0)
     held = list(roots)
-    for node in nodes_under(map(node_of, roots)):
+    for node in nodes_under(map(node_of, roots)) if forward_ended else ():
         tensors = _tensors_of(node)
         held += tensors
         late = [Placed(tensor) for tensor in tensors if Placed(tensor).sequence > forward_ended]
-        late = late if forward_ended else [placed for placed in late if placed.device != device_of(roots[0])]
         moved = next((placed for placed in late if Placement(placed.origin, placed.device).is_move), None)
         devices = [*map(device_of, tensors), *scene.error.devices, device_of(roots[0])]
         target = next((device for device in devices if moved and device != moved.device), "")

@@ -95,7 +95,7 @@ class Repaired:
                     self._explained[signs] = found, edited.intersection(place[1:3] for place in locations)
 
     def recall(self, error: Recognized, locations: Sequence[Location]) -> Explanation | None:
-        """One cause may break every layer of a model, each under its own stack, and a diagnosis reads them all."""
+        """One cause may break every layer of a model, each under its own stack, and a diagnosis is slow."""
         for _, signs in _signs_of_cause(error, locations) if self._explained else ():
             found, edited = self._explained.get(signs, (None, set()))
             if found and edited <= {place[1:3] for place in locations} and self.fold(found).folded_into:

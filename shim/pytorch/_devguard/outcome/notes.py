@@ -258,8 +258,7 @@ def take_latest() -> Note | None:
 
 
 def take_latest_call() -> Hashable:
-    call: Hashable = vars(_state.thread).pop("call", None)
-    return call
+    return vars(_state.thread).pop("call", None)
 
 
 def mark_repaired(note: Note, found: Explanation, call: Hashable) -> None:
