@@ -121,11 +121,8 @@ def _never_moved(case: Case) -> Diagnosis | None:
     if not stray.is_weight_on_cpu or stray.parent is not None:
         return None
     made = "loaded onto" if stray.made.how is How.LOADED else "built on"
-    kind = (
-        " A loss that has a weight is a module like any other."
-        if is_a(stray.module, known.private("loss") or ())
-        else ""
-    )
+    is_loss = is_a(stray.module, known.private("loss") or ())
+    kind = " A loss that has a weight is a module like any other." if is_loss else ""
     details, trust = [f"`{stray.name}` was {made} the CPU and never moved.{kind}"], Trust.TRIAL
     is_running = any(module is stray.module for module in case.scene.running_modules())
     if not is_running and native.is_used_on_cpu(case.held.deciding_origin):

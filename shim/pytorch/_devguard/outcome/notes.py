@@ -258,7 +258,8 @@ def take_latest() -> Note | None:
 
 
 def take_latest_call() -> Hashable:
-    return vars(_state.thread).pop("call", None)
+    call: Hashable = vars(_state.thread).pop("call", None)
+    return call
 
 
 def mark_repaired(note: Note, found: Explanation, call: Hashable) -> None:
