@@ -144,6 +144,7 @@ bool succeeded(const Call& call) {
 void before_call(Call& call) {
   // The driver is no longer usable there, not even for questions.
   if (process_state.forked_after_initializing) return;
+  forget_ended_capture(call.thread);
   before_ordered_call(call);
   if (call.entry.library == Library::kNccl) before_nccl_call(call);
   switch (call.entry.action) {
@@ -174,7 +175,7 @@ void after_call(Call& call) {
   }
   if (call.entry.library == Library::kNccl) after_nccl_call(call, succeeded(call));
   succeeded(call) ? after_success(call) : after_failure(call);
-  if (call.entry.action == Action::kEndCapture && call.outer == nullptr) call.thread.capture.reset();
+  if (call.entry.action == Action::kEndCapture) end_capture(call);
 }
 
 }  // namespace devguard

@@ -87,7 +87,25 @@ void before_collective(Call& call) {
 
 void begin_capture(const Call& call) {
   const Owner owner = call.is_from_program() ? stream_owner(call.thread, call.stream()) : Owner{};
-  if (owner.known()) call.thread.capture = OpenCapture{call.stream(), owner, call.stack()};
+  if (!owner.known()) return;
+  call.thread.capture = OpenCapture{call.stream(), owner, call.stack()};
+  writable_ledger().capturers.set(call.stream(), reinterpret_cast<Word>(&call.thread));
+}
+
+void end_capture(const Call& call) {
+  if (call.outer != nullptr) return;
+  const auto& capture = call.thread.capture;
+  if (call.stream() > cuda::kPerThreadStream) {
+    writable_ledger().capturers.erase(call.stream());
+  } else if (capture && capture->stream <= cuda::kPerThreadStream) {
+    call.thread.capture.reset();
+  }
+}
+
+void forget_ended_capture(ThreadState& thread) {
+  const Word stream = thread.capture ? thread.capture->stream : 0;
+  if (stream > cuda::kPerThreadStream && ledger().capturers.find(stream) != reinterpret_cast<Word>(&thread))
+    thread.capture.reset();
 }
 
 }  // namespace devguard

@@ -12,5 +12,8 @@ void before_compute(Call& call);
 void before_collective(Call& call);
 
 void begin_capture(const Call& call);
+void end_capture(const Call& call);
+// In the relaxed mode any thread may end a capture, so the one that began it looks before each call.
+void forget_ended_capture(ThreadState& thread);
 
 }  // namespace devguard

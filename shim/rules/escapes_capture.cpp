@@ -1,6 +1,5 @@
 // escapes-capture: work that belongs to a graph capture goes to the default stream, which is never captured.
 #include <algorithm>
-#include <atomic>
 
 #include "shim/inspect/accesses.h"
 #include "shim/inspect/advice.h"
@@ -10,17 +9,6 @@
 
 namespace devguard {
 namespace {
-
-// In the relaxed mode another thread may end a capture, and the one that began it is not told.
-constinit std::atomic<std::uint64_t> g_ended_elsewhere{0};
-constinit thread_local std::uint64_t t_ended_at_start = 0;
-
-void note_start(Inspection&) { t_ended_at_start = g_ended_elsewhere.load(); }
-
-void note_end(Inspection& inspection) {
-  const Call& call = inspection.call();
-  if (!call.thread.capture) ++g_ended_elsewhere;
-}
 
 // Other work may well run beside a capture, such as a library's set-up of its own tables.
 bool belongs_to_capture(const Access& access, const OpenCapture& capture) {
@@ -32,7 +20,6 @@ bool belongs_to_capture(const Access& access, const OpenCapture& capture) {
 void check_work(Inspection& inspection) {
   const Call& call = inspection.call();
   auto& capture = call.thread.capture;
-  if (capture && t_ended_at_start != g_ended_elsewhere.load()) capture.reset();
   if (!capture || current_owner(call.thread) != capture->owner) return;
   const Word stream =
       call.has(Role::kHandle) && !call.has(Role::kStream)
@@ -59,8 +46,6 @@ void check_work(Inspection& inspection) {
   });
 }
 
-DEVGUARD_CHECK("escapes-capture", kBefore, note_start, Action::kBeginCapture);
-DEVGUARD_CHECK("escapes-capture", kBefore, note_end, Action::kEndCapture);
 DEVGUARD_CHECK("escapes-capture", kBefore, check_work, Action::kLaunch, Action::kCompute, Action::kCopy, Action::kFill);
 
 }  // namespace

@@ -45,6 +45,7 @@ struct Ledger {
   HandleMap<Function> functions;
   HandleMap<LibraryHandle> handles;  // One table, because a cuBLAS handle may serve as a cuBLASLt one.
   HandleMap<Communicator> communicators;
+  HandleMap<Word> capturers;                 // By stream, the state of the thread that began its open capture.
   HandleMap<Object> made_by_new_threads;     // By native stack: where a thread that selected no device made something.
   HandleMap<Object> made_before_any_choice;  // By native stack: where any such thread allocated.
 

@@ -66,7 +66,13 @@ def test_disabling_access_to_the_current_device(program, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "rules"),
-    [("escapes_a_capture", ["escapes-capture"]), ("inside_a_capture", []), ("beside_a_capture", [])],
+    [
+        ("escapes_a_capture", ["escapes-capture"]),
+        ("inside_a_capture", []),
+        ("beside_a_capture", []),
+        ("other_capture_ended", ["escapes-capture"]),
+        ("own_capture_ended", []),
+    ],
 )
 def test_a_launch_that_escapes_a_capture(program, tmp_path, name, rules):
     assert simulate(tmp_path, program, name).rules == rules

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 #include <string>
+#include <thread>
 
 std::map<int, int> advice;
 
@@ -124,13 +125,29 @@ void capture(float* read, bool names_the_stream) {
   cudaStreamEndCapture(stream, &graph);
 }
 
+// Another thread ends this thread's capture, or one that a third thread began.
+void capture_beside_an_ending(bool is_own_ended) {
+  cudaStream_t own, other;
+  cudaGraph_t graph;
+  for (cudaStream_t* each : {&own, &other}) cudaStreamCreateWithFlags(each, cudaStreamNonBlocking);
+  std::thread([&] { cudaStreamBeginCapture(other, cudaStreamCaptureModeRelaxed); }).join();
+  cudaStreamBeginCapture(own, cudaStreamCaptureModeRelaxed);
+  one<<<1, 1, 0, own>>>(a);
+  std::thread([&] { cudaStreamEndCapture(is_own_ended ? own : other, &graph); }).join();
+  two<<<1, 1>>>(a, c);
+}
+
 int main(int count, char** words) {
   for (int at = 2, line, device; at < count && std::sscanf(words[at], "%d=%d", &line, &device) == 2; ++at)
     advice[line] = device;
   const std::string name = words[1];
   if (name.find("capture") != std::string::npos) {
     for (float** each : {&a, &b, &c}) cudaMalloc(each, 4);
-    capture(name == "beside_a_capture" ? b : a, name == "inside_a_capture");
+    if (name.find("ended") != std::string::npos) {
+      capture_beside_an_ending(name == "own_capture_ended");
+    } else {
+      capture(name == "beside_a_capture" ? b : a, name == "inside_a_capture");
+    }
   }
 #define RUN(function) \
   if (name == #function) function()
