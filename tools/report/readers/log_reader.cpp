@@ -7,7 +7,6 @@
 #include "tools/report/finding/finding_text.h"
 #include "tools/report/finding/privacy.h"
 #include "tools/report/merge/collective_verdict.h"
-#include "tools/report/merge/stray_contexts.h"
 #include "tools/report/readers/collectives_reader.h"
 #include "tools/schema/rules.h"
 #include "tools/schema/secrets.h"
@@ -154,8 +153,8 @@ std::optional<std::string> LogReader::add(const Record& record) {
   } else if (type == "context") {
     add_context(record);
   } else if (type == "unhandled") {
-    unhandled_.try_emplace({std::string(record.text("key")), std::string(record.text("test"))},
-                           record.number("time").value_or(0));
+    evidence_.unhandled.try_emplace({std::string(record.text("key")), std::string(record.text("test"))},
+                                    record.number("time").value_or(0));
   } else if (type == "notice") {
     report_.add_notice(record.text("text"));
   } else if (type == "gap") {
@@ -304,7 +303,7 @@ void LogReader::add_context(const Record& record) {
   process();
   const std::string fingerprint = fingerprint_of(record);
   FindingTable::Entry* entry = table_.entry(fingerprint, table_.suppression_of(record), Severity::kNote);
-  if (!entry || contexts_.size() >= kMaxOpenSightings) return;
+  if (!entry || evidence_.contexts.size() >= kMaxOpenSightings) return;
   // Ranks share the stacks, and keep only the words that name them.
   const std::string key = concat(fingerprint, ' ', context_bodies_.size() < kMaxNames ? record.index("device") : -1);
   const auto [body, added] = context_bodies_.try_emplace(key);
@@ -313,9 +312,9 @@ void LogReader::add_context(const Record& record) {
     body->second.rule = rule_named("stray-context").id;
     if (context_bodies_.size() > kMaxNames) body->second.trace.stack = {};
   }
-  contexts_.push_back({report_.processes.size() - 1, std::string(record.text("uuid")), std::string(record.text("test")),
-                       entry, record.number("time").value_or(0), std::string(record.text("message")),
-                       record.texts("details"), &body->second});
+  evidence_.contexts.push_back({report_.processes.size() - 1, std::string(record.text("uuid")),
+                                std::string(record.text("test")), entry, record.number("time").value_or(0),
+                                std::string(record.text("message")), record.texts("details"), &body->second});
 }
 
 void LogReader::add_stack(const Record& record) {
@@ -349,9 +348,9 @@ void LogReader::add_simulator_event(const Record& record) {
   const auto name = record.text("name");
   if (event == "notice") return report_.add_notice(name);
   if (event == "gap") return report_.add_gap(name);
-  if (event == "static-runtime" && record.index("pid") > 0 && refused_.size() < kMaxNames)
-    refused_.emplace(record.index("pid"), base_name(name));
-  if (event == "no-gpu" && reasons_for_no_gpu_.size() < kMaxNames) reasons_for_no_gpu_.emplace(name);
+  if (event == "static-runtime" && record.index("pid") > 0 && evidence_.refused.size() < kMaxNames)
+    evidence_.refused.emplace(record.index("pid"), base_name(name));
+  if (event == "no-gpu" && evidence_.reasons_for_no_gpu.size() < kMaxNames) evidence_.reasons_for_no_gpu.emplace(name);
   if (event == "memory-parts" && memory_parts_.size() < kMaxOpenSightings)
     memory_parts_[{std::string(record.text("host")), record.index("pid"), std::string(name)}] = memory_parts_of(record);
   if (event == "cut") return report_.add_cut(name);
@@ -388,10 +387,12 @@ void LogReader::settle(Sighting& sighting) {
   FindingTable::Entry& entry = *sighting.entry;
   take_words(sighting);
   entry.add(sighting.severity, sighting.count, sighting.time, process().rank);
-  if (sighting.first_severity == Severity::kNote && !sighting.key.empty() && notes_by_key_.size() < kMaxOpenSightings)
-    notes_by_key_[sighting.key].insert(&entry);
+  if (sighting.first_severity == Severity::kNote && !sighting.key.empty() &&
+      evidence_.notes_by_key.size() < kMaxOpenSightings)
+    evidence_.notes_by_key[sighting.key].insert(&entry);
   const std::size_t index = report_.processes.size() - 1;
-  for (auto context = contexts_.rbegin(); context != contexts_.rend() && context->process == index; ++context) {
+  for (auto context = evidence_.contexts.rbegin(); context != evidence_.contexts.rend() && context->process == index;
+       ++context) {
     context->logged |= context->entry == &entry;
   }
 }
@@ -418,64 +419,9 @@ void LogReader::end_file() {
   in_process_ = in_run_ = ignoring_ = false;
 }
 
-void LogReader::decide_unhandled() {
-  for (const auto& [key_and_test, time] : unhandled_) {
-    const std::string& test = key_and_test.second;
-    const auto& entries = notes_by_key_[key_and_test.first];
-    // Another test may have caught an error of the same line.
-    const auto is_of_test = [&](const FindingTable::Entry* entry) { return entry->reached.has(test); };
-    const bool test_has_one = std::ranges::any_of(entries, is_of_test);
-    for (FindingTable::Entry* entry : entries) {
-      if (test_has_one && !is_of_test(entry)) continue;
-      entry->severity = Severity::kError;
-      entry->from_pytorch = true;
-      if (test_has_one || !test.empty()) entry->reached.add(test, Severity::kError, time);
-    }
-  }
-}
-
-void LogReader::decide_stray_contexts() {
-  const StrayContexts strays(report_.processes);
-  for (auto& context : contexts_) {
-    const Process& owner = report_.processes[context.process];
-    const auto stray = strays.judge(owner, context.uuid);
-    if (!stray) continue;
-    FindingTable::Entry& entry = *context.entry;
-    if (!entry.worded || stray->severity > entry.severity) entry.from_merge = true;
-    if (entry.wants_words(stray->severity, context.time)) {
-      Finding finding = *context.body;
-      finding.severity = stray->severity;
-      finding.message = stray->message.empty() ? context.message : stray->message;
-      finding.details = std::move(context.details);
-      finding.details.push_back(stray->evidence);
-      table_.set_words(entry, std::move(finding), context.time, owner.folder);
-    }
-    entry.reached.add(context.test, stray->severity, context.time);
-    entry.add(stray->severity, context.logged ? 0 : 1, context.time, owner.rank);
-  }
-}
-
-// A program that cannot have CUDA often falls back to the CPU without a word.
-void LogReader::decide_refusals() {
-  for (const auto& [pid, module] : refused_) {
-    if (std::ranges::none_of(report_.processes, [id = pid](const Process& p) { return p.pid == id && p.did_work; }))
-      report_.add_gap(
-          concat("CUDA was refused to ", module, ", and its process did no GPU work, so its GPU code is unchecked."));
-  }
-  // These processes may never have wanted a GPU, like the loaders of a job that works on one elsewhere.
-  if (std::ranges::any_of(report_.processes, &Process::did_work)) return;
-  for (const std::string& reason : reasons_for_no_gpu_)
-    report_.add_gap(concat(reason, ", and the job did no GPU work, so its GPU code is unchecked."));
-}
-
 void LogReader::finish() {
   end_file();
-  decide_unhandled();
-  // Provoking opens cuda:0 and leaves it idle.
-  if (report_.provoked.mode.empty()) decide_stray_contexts();
-  if (!report_.provoked.mode.empty() && report_.provoked.reached_gpu == 0)
-    report_.add_gap("No call from the tests or the script into a library could be provoked.");
-  if (report_.shim) decide_refusals();
+  decide_job_verdicts(evidence_, report_, table_);
   if (values_off_) report_.simulated->values = "none";
   // --steps and --batches log in the simulator's format on real GPUs too.
   if (report_.runs > 0 && report_.simulated && report_.simulated->devices < 0) report_.simulated.reset();

@@ -11,6 +11,7 @@
 #include "tools/report/merge/collectives.h"
 #include "tools/report/merge/finding_table.h"
 #include "tools/report/merge/job_report.h"
+#include "tools/report/merge/job_verdicts.h"
 
 namespace devguard::report {
 
@@ -63,18 +64,6 @@ class LogReader {
     std::unique_ptr<Finding> words;             // Of a note, in case it becomes the first error of its entry.
   };
 
-  struct Context {
-    std::size_t process;
-    std::string uuid;
-    std::string test;
-    FindingTable::Entry* entry;
-    std::int64_t time;
-    std::string message;
-    std::vector<std::string> details;
-    const Finding* body;
-    bool logged = false;  // The process reported it as stray itself.
-  };
-
   Process& process();
   std::optional<std::string> add_finding(const Record& record);
   void add_update(const Record& record);
@@ -87,9 +76,6 @@ class LogReader {
   void add_simulator_event(const Record& record);
   void take_words(Sighting& sighting);
   void settle(Sighting& sighting);
-  void decide_unhandled();
-  void decide_stray_contexts();
-  void decide_refusals();
 
   JobReport& report_;
   FindingTable& table_;
@@ -98,18 +84,14 @@ class LogReader {
   bool in_run_ = false;
   bool ignoring_ = false;
   bool values_off_ = false;
-  std::set<std::pair<int, std::string>> refused_;  // Processes, and their modules with a static runtime.
-  std::set<std::string> reasons_for_no_gpu_;
+  JobEvidence evidence_;
   std::string run_host_;
   std::set<std::string> logged_runs_;
   std::set<std::string> seen_processes_;
   std::unordered_map<std::int64_t, Sighting> sightings_;
-  std::map<std::pair<std::string, std::string>, std::int64_t> unhandled_;  // Its time, by key and test.
-  std::map<std::string, std::set<FindingTable::Entry*>> notes_by_key_;
   Collectives collectives_;
   RankHistory* history_ = nullptr;                                                 // Of the file being read.
   std::map<std::tuple<std::string, int, std::string>, MemoryParts> memory_parts_;  // By host, process and device.
-  std::vector<Context> contexts_;
   std::map<std::string, Finding> context_bodies_;
 };
 
