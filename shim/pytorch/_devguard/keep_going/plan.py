@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Callable, Hashable
+from typing import Callable
 
 from .. import native
-from ..fixes.explanation import Explanation, FindingId
+from ..fixes.explanation import FindingId
 from ..outcome import notes
 from ..python.frames import location_of
 from ..python.owners import is_dry_run, is_own
@@ -23,7 +23,7 @@ from .repairs import Arguments, Call, Repair, repair_for
 _is_handled: dict[FindingId, bool] = {FindingId(0): False}
 
 
-def _attempt(repair: Repair, note: notes.Note, conclude: Callable[[], None]) -> Arguments:
+def _attempt(repair: Repair, raised: notes.Raised) -> Arguments:
     """Holds the call's result, or nothing if its devices are still refused. Any other error is the program's next."""
     for attempt in repair:
         with notes.muted():
@@ -31,19 +31,13 @@ def _attempt(repair: Repair, note: notes.Note, conclude: Callable[[], None]) -> 
                 result = attempt()
             except Exception as exception:
                 error = recognize(notes.message_of(exception))
-                if error and (not error.wording.needs_evidence or error.headline == note.headline):
+                if error and (not error.wording.needs_evidence or error.headline == raised.note.headline):
                     continue
-                conclude()
+                notes.mark_repaired(raised)
                 raise
-        conclude()
+        notes.mark_repaired(raised)
         return (result,)
     return ()
-
-
-def _conclude(note: notes.Note, found: Explanation, call: Hashable) -> None:
-    notes.mark_repaired(note, found, call)
-    if note.finding:
-        native.escalate(note.finding)
 
 
 def plan(
@@ -58,10 +52,11 @@ def plan(
     while caller.f_code.co_filename.startswith("<devguard") and caller.f_back:
         caller = caller.f_back
     # A dry run's own calls fail on behalf of the one that it is computing.
-    note = None if is_dry_run(caller.f_code.co_filename) else notes.take_latest()
+    raised = None if is_dry_run(caller.f_code.co_filename) else notes.take_latest()
     error = recognize(notes.message_of(exception))
-    if note is None or error is None or error.headline != note.headline:
+    if raised is None or error is None or error.headline != raised.note.headline:
         return None
+    note = raised.note
     if note.finding not in _is_handled:
         frames = running_frames()
         caught = handler_of({kind.__name__ for kind in type(exception).__mro__}, error.text, frames, Sources())
@@ -72,8 +67,6 @@ def plan(
     # A failed operator leaves a tracer without its state, and a copy from the host would invalidate a capture.
     if _is_handled[note.finding] or passes(note.locations, *known.TRACERS) or is_capturing():
         return None
-    found = notes.explanation_of(note)
-    conclude = functools.partial(_conclude, note, found, notes.take_latest_call())
     with known.without_overrides():
-        repair = repair_for(Call(function, (*receiver, *arguments), keywords), error, found)
-    return functools.partial(_attempt, repair, note, conclude) if repair else None
+        repair = repair_for(Call(function, (*receiver, *arguments), keywords), error, raised.explanation)
+    return functools.partial(_attempt, repair, raised) if repair else None

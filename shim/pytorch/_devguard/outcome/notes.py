@@ -41,6 +41,18 @@ class Note(NamedTuple):
     identity: int = 0
 
 
+class Raised(NamedTuple):
+    """A thread's latest error, as its repair needs it."""
+
+    note: Note
+    call: Hashable  # As folding.exact_call tells it from others.
+    excused: Explanation | None = None  # Its note then has no finding.
+
+    @property
+    def explanation(self) -> Explanation:
+        return self.excused or explanation_of(self.note)
+
+
 class _State:
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -51,7 +63,7 @@ class _State:
         self.excused_keys: set[str] = set()
         self.times_pending: Counter[FindingId] = Counter()
         self.repaired = folding.Repaired()
-        self.repeats: dict[Hashable, tuple[Note, Explanation]] = {}  # Of repaired calls, by folding.exact_call.
+        self.repeats: dict[Hashable, Raised] = {}  # By the call that was repaired.
         self.swallowed: dict[int, tuple[FindingId, swallowed.Swallowed]] = {}  # By identity, each with its finding.
         self.thread = threading.local()
 
@@ -87,18 +99,19 @@ def _count_repeat(identity: int) -> FindingId:
     return finding if suspect and suspect.takes_repeat() else native.count_repeat(identity)
 
 
-def _excuse(found: Explanation, error: Recognized, locations: list[Location]) -> FindingId:
-    """Its note serves the repair alone."""
-    _state.excused_keys.add(key_of(error, locations))
-    _state.thread.latest, _state.thread.excused = Note(_NO_FINDING, "", error.headline, tuple(locations), 0), found
-    return _NO_FINDING
-
-
-def log(error: Recognized, frames: list[FrameType], locations: list[Location], moment: Moment) -> FindingId:
+def log(
+    error: Recognized, frames: list[FrameType], locations: list[Location], moment: Moment, call: Hashable = None
+) -> FindingId:
     """Explains the error or counts its repeat."""
-    fatal = moment is Moment.AFTERWARDS
-    if excuses.current.excuses_unseen(error, frames) or (fatal and key_of(error, locations) in _state.excused_keys):
-        return _excuse(Explanation(error.rule, error.headline, needs_the_cpu=True), error, locations)
+
+    def excuse(found: Explanation) -> FindingId:
+        _state.excused_keys.add(key)
+        _state.thread.latest = Raised(Note(_NO_FINDING, "", error.headline, tuple(locations), 0), call, found)
+        return _NO_FINDING
+
+    fatal, key = moment is Moment.AFTERWARDS, key_of(error, locations)
+    if excuses.current.excuses_unseen(error, frames) or (fatal and key in _state.excused_keys):
+        return excuse(Explanation(error.rule, error.headline, needs_the_cpu=True))
     # When a cell is run again, other cells may have changed the cause.
     identity = _digest(error.wording.pattern, watchers.cell_number(), [location[1:3] for location in locations])
     # Tests that share a stack may still bring tensors of other devices and origins.
@@ -106,14 +119,13 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
         identity = _digest(identity, error.headline)
     if native.keeps_going() or watchers.is_under_pytest():
         identity = _digest(identity, folding.call_identity(frames, moment))
-    key = key_of(error, locations)
     # A worker sends its error to its parent, which decides. It is often killed in the ordinary course of things.
     is_forwarded = passes(locations, *_WORKER_LOOPS)
     with _state.lock:
         if _digest(identity, error.headline) in _state.dismissed:
             return _NO_FINDING
         if identity in _state.excused:
-            return _excuse(_state.excused[identity], error, locations)
+            return excuse(_state.excused[identity])
         finding = _count_repeat(identity)
         if not finding:
             from ..errors.explain import explain
@@ -129,7 +141,7 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
             if may_fold and not recalled:
                 _state.repaired.remember(explanation, error, locations)
             if (standing := excuses.current.what_stands(explanation)) is None:
-                return _excuse(_state.excused.setdefault(identity, explanation), error, locations)
+                return excuse(_state.excused.setdefault(identity, explanation))
             explanation = _state.repaired.fold(standing)
             finding = native.report_error(
                 identity, key, fatal, not fatal and not is_forwarded, explanation.for_the_log()
@@ -143,7 +155,9 @@ def log(error: Recognized, frames: list[FrameType], locations: list[Location], m
         elif not fatal and not is_forwarded:
             _mark_pending(finding)
         if finding:
-            _keep(Note(finding, key, error.headline, tuple(locations), len(locations) + _dry_run_depth(), identity))
+            note = Note(finding, key, error.headline, tuple(locations), len(locations) + _dry_run_depth(), identity)
+            _keep(note)
+            _state.thread.latest = Raised(note, call)
     return finding
 
 
@@ -151,22 +165,16 @@ def _keep(note: Note) -> None:
     """Needs the lock."""
     _state.notes.pop(note, None)
     _state.notes[note] = None
-    _state.thread.latest = note
     if len(_state.notes) > _MAX_NOTES:
         del _state.notes[next(iter(_state.notes))]
 
 
-def _counts_as_repaired_before(error: Recognized) -> bool:
-    call = folding.exact_call(error)
-    _state.thread.call = call = call and (call, watchers.cell_number())
-    if call not in _state.repeats:
-        return False
-    with _state.lock:
-        _state.thread.latest, _state.thread.excused = note, _ = _state.repeats[call]
-        if note.finding:
-            _count_repeat(note.identity)
-            _keep(note)
-    return True
+def _repeat_repaired(raised: Raised) -> None:
+    _state.thread.latest = raised
+    if raised.note.finding:
+        with _state.lock:
+            _count_repeat(raised.note.identity)
+            _keep(raised.note)
 
 
 def error_raised(error: Recognized, moment: Moment = Moment.IN_CALL) -> None:
@@ -175,9 +183,10 @@ def error_raised(error: Recognized, moment: Moment = Moment.IN_CALL) -> None:
     innermost = next(outwards(sys._getframe()), None)
     if innermost and vars(_state.thread).get("muted") == id(innermost):
         return
-    _state.thread.call = None
-    if moment is Moment.IN_CALL and native.keeps_going() and _counts_as_repaired_before(error):
-        return
+    exact_call = folding.exact_call(error) if moment is Moment.IN_CALL and native.keeps_going() else None
+    call = exact_call and (exact_call, watchers.cell_number())
+    if call in _state.repeats:
+        return _repeat_repaired(_state.repeats[call])
     frames = running_frames()
     watchers.install()
     locations = [location_of(frame) for frame in frames]
@@ -191,7 +200,7 @@ def error_raised(error: Recognized, moment: Moment = Moment.IN_CALL) -> None:
         is_further_out = latest.depth > len(locations) + _dry_run_depth()
         if is_further_out and list(latest.locations[-len(locations) :]) == locations:
             return
-    log(error, frames, locations, moment)
+    log(error, frames, locations, moment, call)
 
 
 def exception_created(error: Recognized) -> None:
@@ -251,23 +260,19 @@ def muted() -> Iterator[None]:
         _state.thread.muted = outer
 
 
-def take_latest() -> Note | None:
+def take_latest() -> Raised | None:
     """This thread's, and only once, so that the calls around a failed one do not try to repair it too."""
-    note: Note | None = vars(_state.thread).pop("latest", None)
-    return note
+    raised: Raised | None = vars(_state.thread).pop("latest", None)
+    return raised
 
 
-def take_latest_call() -> Hashable:
-    call: Hashable = vars(_state.thread).pop("call", None)
-    return call
-
-
-def mark_repaired(note: Note, found: Explanation, call: Hashable) -> None:
+def mark_repaired(raised: Raised) -> None:
     with _state.lock:
-        if note.finding:
-            _state.repaired.add(note.finding, found)
-        if call and len(_state.repeats) < _MAX_REPEATS:
-            _state.repeats[call] = note, found
+        if raised.call and len(_state.repeats) < _MAX_REPEATS:
+            _state.repeats[raised.call] = raised
+        if raised.note.finding:
+            _state.repaired.add(raised.note.finding, raised.explanation)
+            native.escalate(raised.note.finding)
 
 
 def mark_fatal(finding: FindingId) -> None:
@@ -280,8 +285,7 @@ def blamed_origins() -> list[Stack]:
 
 
 def explanation_of(note: Note) -> Explanation:
-    found: Explanation = _state.explanations[note.finding] if note.finding else _state.thread.excused
-    return found
+    return _state.explanations[note.finding]
 
 
 def quoted_in(text: str) -> Iterator[Note]:
