@@ -9,6 +9,7 @@
 #include "shim/base/hot_data.h"
 #include "shim/inspect/advice.h"
 #include "shim/output/notices.h"
+#include "shim/python/interpreter.h"
 #include "shim/report/reporter.h"
 #include "shim/state/order.h"
 #include "shim/state/waits.h"
@@ -165,7 +166,8 @@ void watch_copy(Inspection& inspection) {
   copy.point = work.point;
   copy.calls = call.thread.counters->calls.value();
   copy.stack = Stack{0, python::capture_stack()};
-  if (!copy.stack.known()) copy.stack = call.stack();
+  // Without Python, only a change in its source can lead to a finding, and unwinding is a third of the cost.
+  if (!copy.stack.known() && (is_comparable || !python::process_lacks_python())) copy.stack = call.stack();
   const std::lock_guard held(lock);
   if (is_comparable) copy.sample = sample_of(copy);
   if (copy_count == kMaxCopies) {

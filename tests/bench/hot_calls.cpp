@@ -104,9 +104,14 @@ int main(int count, char** words) {
   const auto set_attribute = [&](int) {
     cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, 1024);
   };
-  const auto copy_and_wait = [&](int) {
-    cudaMemcpyAsync(pinned, live[0], 8, cudaMemcpyDeviceToHost);
-    cudaStreamSynchronize(nullptr);
+  const auto copy_and_wait = [&](bool is_upload) {
+    // Not earlier, since pinned memory makes the shim look harder at the other calls.
+    if (pinned == nullptr) MUST(cudaMallocHost(&pinned, 8));
+    return nanoseconds_per([&](int) {
+      is_upload ? cudaMemcpyAsync(live[0], pinned, 8, cudaMemcpyHostToDevice)
+                : cudaMemcpyAsync(pinned, live[0], 8, cudaMemcpyDeviceToHost);
+      cudaStreamSynchronize(nullptr);
+    });
   };
   const std::map<std::string, std::function<double()>> measures{
       {"empty", [&] { return nanoseconds_per([&](int) { empty_call(); }); }},
@@ -116,12 +121,8 @@ int main(int count, char** words) {
        [&] { return nanoseconds_per([&](int) { cudaMemcpyAsync(live[0], host, 8, cudaMemcpyHostToDevice); }); }},
       {"event_query", [&] { return nanoseconds_per([&](int) { cudaEventQuery(event); }); }},
       {"set_attribute", [&] { return nanoseconds_per(set_attribute); }},
-      {"pinned_copy",
-       [&] {
-         // Not earlier, since pinned memory makes the shim look harder at the other calls.
-         if (pinned == nullptr) MUST(cudaMallocHost(&pinned, 8));
-         return nanoseconds_per(copy_and_wait);
-       }},
+      {"pinned_download", [&] { return copy_and_wait(false); }},
+      {"pinned_upload", [&] { return copy_and_wait(true); }},
       {"launch", [&] { return launch_time(kernel, live, 8); }},
       {"varied_launch", [&] { return launch_time(kernel, live, 512); }},
       {"grow_to_a_million", [&] {

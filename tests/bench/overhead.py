@@ -180,7 +180,8 @@ def added_to_calls():
             samples["bytes_per_object"].append(watched("grow_to_a_million") - plain("grow_to_a_million"))
             sample("million_live", "varied_launch")
         with Server(*command) as plain, Server(*command, shim=True) as watched:
-            sample("pinned_copy", "pinned_copy")
+            for name in ("pinned_download", "pinned_upload"):
+                sample(name, name)
     return samples
 
 
@@ -193,7 +194,8 @@ def calls():
         ("a launch with 8 pointers", "launch", 20),
         ("cudaEventQuery", "event_query", 10),
         ("a repeated cudaFuncSetAttribute", "set_attribute", 20),
-        ("a pinned copy with its wait", "pinned_copy", 1000),
+        ("a download to pinned memory with its wait", "pinned_download", 700),
+        ("an upload from pinned memory with its wait", "pinned_upload", 1000),
     ):
         show(f"added to {name}", added[key] / added["empty"], "x", target, f"an empty call; {added[key]:.1f} ns")
     tensors = output_of(PYTHON, HERE / "tensor_hooks.py", BUILD / "tests/lib/libtensor_hooks.so", env=WITH_SHIM)
