@@ -1,4 +1,4 @@
-"""For each line of input, runs three training steps and prints the fastest in milliseconds. For --values none.
+"""For each line of input, runs three training steps and prints the fastest in milliseconds.
 
 usage: training_step.py WORKLOAD [EXTRA_FRAMES [TOOL]]
 """
@@ -85,6 +85,7 @@ def serve(frames, model, loss):
         loss().backward()
         optimizer.step()
         optimizer.zero_grad()
+        torch.cuda.synchronize()
         return time.perf_counter() - start
 
     for _ in sys.stdin:

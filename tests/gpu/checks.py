@@ -9,8 +9,10 @@ from typing import Callable
 
 from case_files import assert_as_expected, cases_in, command_of, expectations, expected_status, gpus_needed, settings_of
 from gpu.check import Check, Trial
+from gpu.everyday import everyday_checks
 from gpu.machine import Machine
-from gpu.training import overhead_check, training_checks
+from gpu.overhead import overhead_checks
+from gpu.training import training_checks
 from gpu.workload_checks import workload_checks
 from harness import BUILD, DEVGUARD, PROGRAMS, ROOT, Run
 from shim.scenarios import SCENARIOS, Scenario, assert_silent
@@ -136,9 +138,10 @@ def all_checks(machine: Machine) -> list[Check]:
         Check("start/doctor", partial(check_doctor, machine)),
         *(replace(rest.pop(source), name=f"assumptions/{name}") for name, source in ASSUMPTIONS.items()),
         *training_checks(machine),
+        *everyday_checks(machine),
         *rest.values(),
         *workload_checks(machine),
-        overhead_check(machine),
+        *overhead_checks(machine),
     ]
     for check in checks:
         if check.gpus > machine.gpus:

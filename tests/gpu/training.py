@@ -1,4 +1,4 @@
-"""Correct training, with and without devguard: silence, equal losses and the overhead."""
+"""Correct training, with and without devguard: silence and equal losses."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from gpu.check import Check, Trial
 from gpu.machine import HERE, Machine
 from harness import PYTHON
 
-TIMED_MODELS = ["cnn", "transformer-amp", "compiled", "graph"]
+MODELS = ["cnn", "transformer-amp", "compiled", "graph", "math-libraries", "nccl"]
 
 
 def train(machine: Machine, trial: Trial, models: list[str], watched: bool, allocator: str = "") -> dict:
-    """Each model's losses and step time. Under devguard, it must have had nothing to say."""
+    """Each model's losses. Under devguard, it must have had nothing to say."""
     command = [PYTHON, HERE / "programs/train.py", *(["--tiny"] if machine.simulated else []), *models]
     env = {"PYTORCH_CUDA_ALLOC_CONF": allocator or None, "PYTORCH_ALLOC_CONF": None}
     result = (machine.watch if watched else machine.run)(trial, command, env=env)
@@ -26,9 +26,7 @@ def train(machine: Machine, trial: Trial, models: list[str], watched: bool, allo
 
 
 def check_training(machine: Machine, models: list[str], allocator: str, trial: Trial) -> dict:
-    def losses(watched: bool) -> dict:
-        return {name: run["losses"] for name, run in train(machine, trial, models, watched, allocator).items()}
-
+    losses = partial(train, machine, trial, models, allocator=allocator)
     # devguard goes first, so that it sees the compilers at work.
     watched, bare = losses(watched=True), losses(watched=False)
     if machine.simulated and models == ["compiled"]:
@@ -44,30 +42,9 @@ def check_training(machine: Machine, models: list[str], allocator: str, trial: T
 
 
 def training_checks(machine: Machine) -> list[Check]:
-    runs = {name: ([name], "") for name in (*TIMED_MODELS, "math-libraries", "nccl")}
+    runs = {name: ([name], "") for name in MODELS}
     runs["expandable-segments"] = (["cnn", "graph"], "expandable_segments:True")
     runs["async-allocator"] = (["cnn", "graph"], "backend:cudaMallocAsync")
     return [
         Check(f"training/{name}", partial(check_training, machine, *run), share=1 / 2) for name, run in runs.items()
     ]
-
-
-def measure_overhead(machine: Machine, trial: Trial) -> dict:
-    """Compares the best of several processes, taken in turns. The figures are reported, and fail nothing."""
-    times: dict = {name: {"bare": [], "devguard": []} for name in TIMED_MODELS}
-    for _ in range(1 if machine.simulated else 3):
-        before = trial.seconds_left()
-        for way in ("bare", "devguard"):
-            for name, run in train(machine, trial, TIMED_MODELS, watched=way == "devguard").items():
-                times[name][way].append(run["step_ms"])
-        if trial.seconds_left() < 1.5 * (before - trial.seconds_left()):
-            break
-    remark = "step time without and with devguard" + (", meaningless on the simulator" if machine.simulated else "")
-    for name, ways in times.items():
-        bare, watched = min(ways["bare"]), min(ways["devguard"])
-        remark += f"\n    {name:16}{bare:8.2f} ms{watched:8.2f} ms{watched / bare - 1:+8.1%}"
-    return {"step_ms": times, "remark": remark}
-
-
-def overhead_check(machine: Machine) -> Check:
-    return Check("overhead/steps", partial(measure_overhead, machine), share=1 / 2, alone=True)

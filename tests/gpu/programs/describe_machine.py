@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88
-WORKLOADS_PACKAGES = "accelerate diffusers lightning peft torchao torchdiffeq torchmetrics torchvision transformers"
+PACKAGES = (
+    "accelerate cupy diffusers jax lightning numba peft torchao torchdiffeq torchmetrics torchvision transformers"
+)
 NO_GPU = "CUDA finds no GPU here ({}). --rehearse needs none."
 
 
@@ -54,7 +56,7 @@ facts = {
     "system": platform.platform(),
     "python": platform.python_version(),
     "pytorch": importlib.metadata.version("torch"),
-    "packages": [name for name in WORKLOADS_PACKAGES.split() if importlib.util.find_spec(name)],
+    "packages": [name for name in PACKAGES.split() if importlib.util.find_spec(name)],
     "libraries": [str(folder) for place in sys.path for folder in sorted(Path(place).glob("nvidia/*/lib"))],
 }
 print(json.dumps(facts))

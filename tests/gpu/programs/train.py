@@ -1,13 +1,11 @@
-"""Trains the named models on one GPU, repeatably, and writes their losses and median step times to training.json.
+"""Trains the named models on one GPU, repeatably, and writes their losses to training.json.
 
 usage: train.py [--tiny] MODEL...
 """
 
 import json
 import os
-import statistics
 import sys
-import time
 from pathlib import Path
 
 import torch
@@ -117,12 +115,8 @@ def nccl():
 
 def train(name):
     torch.manual_seed(0)
-    step, losses, seconds = globals()[name.replace("-", "_")](), [], []
-    for _ in range(STEPS):
-        start = time.perf_counter()
-        losses.append(step().item())
-        seconds.append(time.perf_counter() - start)
-    return {"losses": losses, "step_ms": 1e3 * statistics.median(seconds[STEPS // 4 :])}
+    step = globals()[name.replace("-", "_")]()
+    return [step().item() for _ in range(STEPS)]
 
 
 os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
