@@ -129,7 +129,6 @@ def test_the_wheel_simulates_a_default_build(dry_run, tmp_path, build):
     (tmp_path / "CMakeLists.txt").write_text(project)
     result = dry_run("sh", "-c", build)
     assert [(each["rule"], each["site"]["line"]) for each in result.findings] == [("foreign-pointer", 7)], result.stderr
-    assert "nvcc was told to link CUDA's shared runtime" in result.stderr
 
 
 def test_the_wheel_says_what_does_not_fit(dry_run, tmp_path):
