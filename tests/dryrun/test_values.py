@@ -104,3 +104,10 @@ def test_steps_end_each_test_and_leave_the_status_to_its_runner(tmp_path, runner
     result = run(DEVGUARD, "--steps", 2, PYTHON, "-m", *runner, "training_suite.py", cwd=tmp_path)
     assert result.status == 1 and tally in result.stdout + result.stderr, result.stdout + result.stderr
     assert "Tests were skipped from their optimizer step 2 on" in result.stderr
+
+
+@pytest.mark.parametrize("no_shortcuts", [0, 1])
+def test_a_signal_handlers_exception_is_not_taken_for_an_operators(tmp_path, no_shortcuts):
+    env = {"DEVGUARD_NO_SHORTCUTS": no_shortcuts}
+    result = simulate(tmp_path, PYTHON, PROGRAMS / "interrupted_operators.py", values="cpu", env=env)
+    assert (result.status, result.stdout) == (0, "lost 0 of 400\n"), result.stderr

@@ -179,7 +179,7 @@ void devguard_shortcut_compute(Interception* interception, const Recipe* recipe)
 }
 
 std::int32_t devguard_shortcut_gpu() { return gpu_of_call; }
-void devguard_shortcut_may_fall_back() { may_fall_back = true; }
+void devguard_shortcut_may_fall_back(bool may) { may_fall_back = may; }
 
 void devguard_shortcut_pause(bool paused) { is_paused = paused; }
 }

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import inspect
-import traceback
 from typing import Any, Callable
 
 import torch
 
 from . import scopes
-from .compute import Call
+from .compute import Call, is_from_a_signal_handler
 from .schema import Schema
 
 _NAMESPACE = "devguard_dryrun_on_host"
@@ -40,24 +39,17 @@ def is_possible(schema: Schema) -> bool:
     return not schema.written and "allocated" not in inspect.signature(schema.stand_in).parameters
 
 
-def _is_from_a_signal_handler(error: Exception) -> bool:
-    """No other code of the job's runs under a kernel."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("torch", "devguard_dryrun")
-
-
-def define(schema: Schema, gpu: Callable[[], int], may_fall_back: Callable[[], object]) -> str:
-    """Gives the name of a new operator with the same arguments. Without `may_fall_back`, an exception is the job's."""
+def define(schema: Schema, gpu: Callable[[], int], may_fall_back: Callable[[bool], object]) -> str:
+    """Gives the name of a new operator with the same arguments. An exception is the job's, unless it may fall back."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         try:
             with scopes.without_torch_function():
                 computed = _CallOnHost(schema, schema.in_order(args, kwargs), gpu).finish()
-        except Exception as error:
-            if not _is_from_a_signal_handler(error):
-                may_fall_back()
+            may_fall_back(True)
+        except BaseException as error:
+            may_fall_back(isinstance(error, Exception) and not is_from_a_signal_handler(error))
             raise
-        may_fall_back()
         return computed
 
     scopes.hide_from_compiler(kernel.__code__)

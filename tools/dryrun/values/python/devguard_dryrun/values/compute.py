@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import traceback
 from typing import Any
 
 import torch
@@ -22,6 +23,12 @@ NO_RESULT: Any = object()
 
 class NeedsItsCudaKernel(Exception):
     """An operator's kernel for every device refused the CPU, as one does that only says "not implemented"."""
+
+
+def is_from_a_signal_handler(error: Exception) -> bool:
+    """No other code of the job's runs under a kernel of PyTorch's own."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("torch", "devguard_dryrun")
 
 
 class Call:
@@ -51,6 +58,8 @@ class Call:
         try:
             self._compute()
         except Exception as error:
+            if not self.schema.is_extension and is_from_a_signal_handler(error):
+                raise
             if self.result is NO_RESULT or isinstance(error, torch.OutOfMemoryError):
                 self._note_read(source)
                 raise

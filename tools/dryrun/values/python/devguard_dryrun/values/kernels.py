@@ -186,8 +186,9 @@ def kernel_for(name: str, real: Kernel, is_dense: bool) -> Kernel:
             error.__traceback__ = None
             raise
         finally:
-            simulator.rehearse(outer | (outcome | simulator.activity()) & passed_on if is_nested else 0)
+            # Before any call, after which a signal's handler could raise.
             state.computing, state.known_values = was_computing, outer_values
+            simulator.rehearse(outer | (outcome | simulator.activity()) & passed_on if is_nested else 0)
             if numbers is not None:
                 numbers.__exit__()
 
