@@ -90,6 +90,7 @@ def test_a_job_with_a_preloaded_sanitizer_starts():
 def test_a_job_that_fails_for_want_of_a_gpu_is_pointed_to_the_simulator(ending, is_hinted):
     result = run(DEVGUARD, PYTHON, "-c", f"import torch; torch.cuda.is_available(); {ending}")
     assert ("put --simulate 2 before its command" in result.stderr) == is_hinted, result.stderr
+    assert "cannot explain" not in result.stderr
 
 
 def test_the_default_log_folder_is_private_and_removed(tmp_path):

@@ -13,7 +13,7 @@ from .. import native
 from ..python.frames import Moment, location_of, traceback_entries
 from ..python.owners import is_torch
 from ..python.stacks import Location, quoted_locations, site_of
-from ..pytorch.wordings import OUT_OF_MEMORY, recognize
+from ..pytorch.wordings import EXPLAINED_BY_THE_SUMMARY, recognize
 from . import handoff, notes, watchers
 from .occasions import Occasion, listeners
 
@@ -130,7 +130,8 @@ def _trace(exception: BaseException, audience: Audience, depth: int) -> bool:
 
 def _admit_unexplained(exception: BaseException) -> None:
     error = recognize(notes.message_of(exception))
-    if error and not (error.parts(OUT_OF_MEMORY) or error.wording.raised_by_cuda or native.cuda_failure_was_reported()):
+    is_known = error is None or error.parts(EXPLAINED_BY_THE_SUMMARY) or error.wording.raised_by_cuda
+    if error and not is_known and not native.cuda_failure_was_reported():
         notes.log_unexplained(error, _locations_of(exception))
 
 

@@ -137,7 +137,7 @@ WRAPPERS_GPU = r"on device cuda:(\d+) \(device_ids|device_ids \[(\d+)|`device_id
 GROUP_NAMED_LAST, ASKS_FOR_ONE_DEVICE = r"(constrained)", r"(same)"
 OFFLOADING, NO_BACKEND_FOR_THE_CPU = r"(CPU offloading)", r"(No backend type associated with device type cpu)"
 ASSERTED_DEVICES = r"device mismatch! Expected: (\S+), Got: (\S+)"
-OUT_OF_MEMORY = r"(out of memory)"
+EXPLAINED_BY_THE_SUMMARY = r"(out of memory|Found no NVIDIA driver)"
 BAD_GRADIENT = r"Function (\w+?)Backward(\d*) returned an invalid gradient at index (\d+)"
 
 _RULES = {
