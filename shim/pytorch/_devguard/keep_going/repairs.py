@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 import weakref
-from functools import partial
-from typing import Any, Callable, NamedTuple, Sequence, Tuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Callable, Sequence, Tuple
 
 import torch
 from torch import Tensor
@@ -33,12 +34,13 @@ _lent: dict[int, list[tuple[Tensor, str]]] = {}  # By optimizer: its state, and 
 _step_hooks: list[object] = []
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
     function: Callable[..., object]
     arguments: tuple[Any, ...]  # The receiver comes first.
     keywords: dict[str, object]
 
-    @property
+    @cached_property
     def facts(self) -> FailedCall:
         name = {"__getitem__": "indexing", "__setitem__": "indexing_"}.get(self.function.__name__)
         arguments = [*self.arguments, *self.keywords.values()]
@@ -98,7 +100,7 @@ def _item_by_item(call: Call) -> Repair:
         return []
     done = moves[0][0] if facts.is_in_place else 0
     rest = tuple(value[done:] if is_a(value, list, tuple) else value for value in call.arguments)
-    return [partial(_with_copies, call._replace(arguments=rest), [move[1:] for move in moves])]
+    return [partial(_with_copies, replace(call, arguments=rest), [move[1:] for move in moves])]
 
 
 def _return_state(optimizer: Optimizer, *_: object) -> None:
@@ -143,14 +145,14 @@ def _run_on(call: Call, device: str, wanted: str) -> object:
         wanted, keywords["device"] = str(keywords.get("device") or wanted), device
     is_leaf = bool(keywords.pop("requires_grad", False))
     result = _with_copies(
-        call._replace(keywords=keywords), [(each, device) for each in tensors if device_of(each) != device]
+        replace(call, keywords=keywords), [(each, device) for each in tensors if device_of(each) != device]
     )
     moved: Any = _brought_back(result, wanted, operands)
     return moved.requires_grad_() if is_leaf else moved
 
 
 def _made_on_the_cpu(call: Call) -> object:
-    return copy_of(call._replace(keywords={})(), str(call.keywords["device"]))
+    return copy_of(replace(call, keywords={})(), str(call.keywords["device"]))
 
 
 def _admit_lost_write(copy: Tensor, before: Tensor, where: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple, Sequence
 
 from .. import native
@@ -50,6 +51,7 @@ _ALSO_WRITTEN = {
 }
 
 
+@lru_cache(maxsize=256)
 def _also_written(name: str) -> list[int]:
     schemas = known.private("schemas")(f"aten::{name}") if name.isidentifier() else []
     arguments = [(at, each) for schema in schemas for at, each in enumerate(schema.arguments) if not each.kwarg_only]

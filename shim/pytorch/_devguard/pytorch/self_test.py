@@ -16,13 +16,17 @@ from . import known
 _FIRST_WITH_ALL = (2, 5)  # Earlier releases lack some, and no longer change.
 
 
+@lru_cache(maxsize=None)
+def _names_in(path: Path) -> set[object]:
+    nodes = ast.walk(parse(path.read_text(errors="replace")))
+    return {getattr(node, field, None) for node in nodes for field in ("name", "arg", "id", "attr")}
+
+
 def _is_there(code: Code) -> bool:
     path = Path(torch.__path__[0], code.path.partition("/torch/")[2])
     if not path.is_file() or not (code.functions or code.variables):
         return path.exists()
-    nodes = ast.walk(parse(path.read_text(errors="replace")))
-    names = {getattr(node, field, None) for node in nodes for field in ("name", "arg", "id", "attr")}
-    return names.issuperset([*code.functions, *code.variables])
+    return _names_in(path).issuperset([*code.functions, *code.variables])
 
 
 @lru_cache(maxsize=None)
