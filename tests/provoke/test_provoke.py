@@ -141,3 +141,11 @@ def test_known_findings_replace_no_other_file(tmp_path):
     assert (tmp_path / "mine").read_text() == "rule:peer-pointer\n"
     for _ in range(2):
         assert simulate(tmp_path, "true", options=["--write-suppressions", "known"]).status == 0
+
+
+def test_the_summary_tells_of_a_process_that_was_not_provoked(project):
+    (project / "test_child.py").write_text(
+        "import subprocess, sys\ndef test_child():\n    subprocess.run([sys.executable, '-c', 'import torch'])\n"
+    )
+    result = provoke(project, "inputs", *PYTEST, "test_child.py")
+    assert result.status == 2 and "That process was checked, but not provoked" in result.stderr, result.stderr

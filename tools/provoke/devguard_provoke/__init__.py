@@ -37,8 +37,10 @@ def _meet_pytorch(_: object) -> None:
 
 def start(when_imported: WhenImported) -> None:
     rewriting.route_calls()
-    # What a test starts is no test code. Under `python -I` we come too late for pytest.
-    if "PYTEST_CURRENT_TEST" in os.environ or "pytest" in sys.modules:
+    # What a test starts is no test code.
+    if "PYTEST_CURRENT_TEST" in os.environ:
+        return when_imported("torch", lambda _: progress.log_unprovoked_process())
+    if "pytest" in sys.modules:  # Under `python -I` we come too late for it.
         return
     if os.environ.get("WORLD_SIZE", "1") != "1" and progress.MODE:
         return progress.log_gap("--provoke is for one process: it would put every rank on the same GPU.")

@@ -42,6 +42,11 @@ def log_gap(text: str) -> None:
         _log(gap=text)
 
 
+def log_unprovoked_process() -> None:
+    if MODE:
+        _log(notice="A test started a process that uses PyTorch. That process was checked, but not provoked.")
+
+
 def start_test(command: list[str]) -> None:
     global current
     current = Attempt(command)

@@ -38,6 +38,7 @@ void add_folded_site(const Record& record, const std::string& fingerprint, Findi
 
 void add_provoked(const Record& record, JobReport& report) {
   if (const auto gap = record.text("gap"); !gap.empty()) report.add_gap(gap);
+  if (const auto notice = record.text("notice"); !notice.empty()) report.add_notice(notice);
   report.provoked.tests += record.boolean("is_test") == true;
   report.provoked.reached_gpu += record.boolean("reached_gpu") == true;
   report.provoked.failed += record.boolean("failed") == true;
