@@ -99,6 +99,7 @@ def three_runtimes():
     memory = output(old.cudaMalloc, c_void_p, c_size_t(64))
     assert primary_is_active(1) and not primary_is_active(0)
     assert middle.cudaSetDevice(9) == 101
+    old.__cudaRegisterTexture(*[None] * 7)  # As a library does when it loads.
     assert [r.cudaGetLastError() for r in (old, middle, runtime)] == [0, 101, 0]
     # Each structure ends where its header's does, and has the compute capability where its header has.
     layouts = [(old.cudaGetDeviceProperties, 728, 360), (middle.cudaGetDeviceProperties_v2, 1032, 360)]

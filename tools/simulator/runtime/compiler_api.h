@@ -12,6 +12,11 @@ void __cudaRegisterFunction(void** module, const char* stub, char*, const char* 
                             int*);
 void __cudaRegisterVar(void** module, char* shadow, char*, const char* name, int, size_t, int, int);
 void __cudaRegisterManagedVar(void** module, void** pointer, char*, const char* name, int, size_t, int, int);
+// Their arguments are not needed.
+void __cudaRegisterHostVar();
+void __cudaRegisterSurface();
+void __cudaRegisterTexture();
+void __cudaRegisterUnifiedTable();
 char __cudaInitModule(void** module);
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream);
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, void* stream);

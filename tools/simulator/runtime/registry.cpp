@@ -196,6 +196,13 @@ void __cudaRegisterManagedVar(void** module, void** pointer, char*, const char* 
   fatbin_of(module).managed.emplace_back(pointer, name);
 }
 
+// A module calls these as it loads, whether or not the job uses what they register. An error would stay as the
+// thread's last one, and fail the check of an unrelated launch.
+void __cudaRegisterHostVar() {}
+void __cudaRegisterSurface() {}
+void __cudaRegisterTexture() {}
+void __cudaRegisterUnifiedTable() {}
+
 // Generated code calls this before the host first uses a __managed__ variable, which it reaches through a pointer.
 char __cudaInitModule(void** module) {
   Fatbin& fatbin = fatbin_of(module);
