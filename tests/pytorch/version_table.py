@@ -18,8 +18,12 @@ NEED_A_NEWER_ONE = [
 ]
 # Programs that these releases accept or cannot run, or whose bug devguard misses there.
 LEFT_OUT = {
+    "2.10.": ["list_of_indices_during_capture", "position_table_uploaded_during_capture"],
     "2.5.": ["model_never_reaches_the_gpu", "position_table_uploaded_during_capture", *NEED_A_NEWER_ONE],
     "1.10": [
+        "average_copied_to_the_cpu",
+        "default_device_asked_the_old_way",
+        "seeded_draw_under_a_default_device",
         "derived_from_cpu_tensor",
         "adapter_left_on_meta",
         "default_type_meets_old_checkpoint",

@@ -12,7 +12,7 @@ from ..python.stacks import Code
 AUTOGRAD = Code("/torch/autograd/")
 BACKWARD = Code("/torch/autograd/", ("backward", "grad", "_engine_run_backward"), ("t_outputs", "tensors", "outputs"))
 CHECKPOINT_ENTRY = Code("/torch/serialization.py", (), ("key",))
-COLLATION = Code("/torch/utils/data/_utils/collate.py", ("collate",), ("batch",))
+COLLATION = Code("/torch/utils/data/_utils/collate.py", ("collate", "default_collate"), ("batch",))
 COLLECTIVE = Code("/torch/distributed/distributed_c10d.py")
 CUDA = Code("/torch/cuda/")
 DEVICE_INDEX = Code("/torch/", (), ("devices", "device_ids", "target_gpus", "device_id", "device", "peer_device"))
