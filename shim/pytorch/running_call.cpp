@@ -139,15 +139,18 @@ FirstTensors first_tensors(const python::Layout& layout, Object* self, Object* a
   const bool is_constructor = !has_tensor && read.tensor == nullptr;
   if (operation.empty() || !(has_device || is_constructor || std::ranges::count(kAlwaysPlacing, operation) != 0))
     return;
+  const std::uintptr_t receiver = call.inputs[0];
+  const bool is_move = receiver != 0 && has_device && std::ranges::count(kMoves, operation) != 0;
   // A function mode is passing the call on, and may have added a device, as set_default_device does.
   const Record* outer = record_from(layout, caller_of(layout, record.frame), kFramesOfNestedModes);
   if (outer != nullptr && outer->call.placing_operation == operation.data()) {
     call = outer->call;
+    // A wrapper, such as a quantized weight, passes its move on to the tensors inside it.
+    if (is_move && receiver != call.inputs[1]) record_move(receiver, call);
     return;
   }
-  const std::uintptr_t receiver = call.inputs[0];
   call = {{operation == "pin_memory" ? receiver : read.followed, receiver}, operation.data(), read.request};
-  if (receiver == 0 || !has_device || std::ranges::count(kMoves, operation) == 0) return;
+  if (!is_move) return;
   const python::StackId stack = record_move(receiver, call);
   const bool is_to_gpu =
       read.request.asked == Request::Asked::kCurrentGpu || read.request.asked == Request::Asked::kGpu;

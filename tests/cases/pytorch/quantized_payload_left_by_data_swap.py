@@ -46,7 +46,7 @@ class Packed(torch.Tensor):
 def quantize(layer):
     weight = layer.weight.detach()
     scales = weight.abs().amax(1, keepdim=True) / 127
-    layer.weight = nn.Parameter(Packed((weight / scales).round().to(torch.int8), scales), requires_grad=False)  # ORIGIN
+    layer.weight = nn.Parameter(Packed((weight / scales).round().to(torch.int8), scales), requires_grad=False)
 
 
 def send(block, where):
@@ -55,7 +55,7 @@ def send(block, where):
 
 
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 4)).requires_grad_(False)  # ORIGIN
+model = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 4)).requires_grad_(False)
 for block in model:
     quantize(block)
     block.register_forward_pre_hook(lambda block, _: send(block, device))
