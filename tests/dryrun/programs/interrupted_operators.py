@@ -5,8 +5,8 @@ import signal
 import torch
 
 
-class Alarm(Exception):
-    pass
+class Alarm(RuntimeError):
+    """The dry run tries again in another way after such an error of a CPU kernel."""
 
 
 def interrupt(*_):
@@ -16,14 +16,23 @@ def interrupt(*_):
 
 
 values, lost = torch.ones(400, device="cuda"), 0
-torch.dropout(values, 0.5, True)
+narrow = values.bfloat16()
+
+
+def work():
+    torch.dropout(values, 0.5, True)
+    torch.rand_like(narrow)
+    values + values
+
+
+work()
 signal.signal(signal.SIGALRM, interrupt)
 for _ in range(len(values)):
     has_rung = False
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.001)
         while not has_rung:
-            torch.dropout(values, 0.5, True)
+            work()
         lost += 1
     except Alarm:
         pass

@@ -48,7 +48,7 @@ def define(schema: Schema, gpu: Callable[[], int], may_fall_back: Callable[[bool
                 computed = _CallOnHost(schema, schema.in_order(args, kwargs), gpu).finish()
             may_fall_back(True)
         except BaseException as error:
-            may_fall_back(isinstance(error, Exception) and not is_from_a_signal_handler(error))
+            may_fall_back(isinstance(error, Exception) and not is_from_a_signal_handler(error, schema))
             raise
         return computed
 

@@ -25,10 +25,11 @@ class NeedsItsCudaKernel(Exception):
     """An operator's kernel for every device refused the CPU, as one does that only says "not implemented"."""
 
 
-def is_from_a_signal_handler(error: Exception) -> bool:
+def is_from_a_signal_handler(error: Exception, schema: Schema) -> bool:
     """No other code of the job's runs under a kernel of PyTorch's own."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("torch", "devguard_dryrun")
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return not schema.is_extension and package not in ("torch", "devguard_dryrun")
 
 
 class Call:
@@ -58,7 +59,7 @@ class Call:
         try:
             self._compute()
         except Exception as error:
-            if not self.schema.is_extension and is_from_a_signal_handler(error):
+            if is_from_a_signal_handler(error, self.schema):
                 raise
             if self.result is NO_RESULT or isinstance(error, torch.OutOfMemoryError):
                 self._note_read(source)
@@ -131,6 +132,8 @@ class Call:
         try:
             computed = self._run(twins)
         except RuntimeError as error:
+            if is_from_a_signal_handler(error, schema):
+                raise
             # CUDA kernels take more types than CPU kernels do.
             wider = host.INTEGER_TYPES if LACKS_INTEGERS.search(str(error)) else host.NARROW_TYPES
             if self.result is NO_RESULT and wider is host.INTEGER_TYPES:
@@ -159,7 +162,9 @@ class Call:
         output = host.to_host(result)
         try:
             schema.call(variant, twins, **{name: output})
-        except RuntimeError:
+        except RuntimeError as error:
+            if is_from_a_signal_handler(error, schema):
+                raise
             return False
         if output.shape != result.shape:
             return False
