@@ -64,7 +64,7 @@ def check_dry_run(machine: Machine, trial: Trial) -> dict:
 def everyday_checks(machine: Machine) -> list[Check]:
     checks = []
     for name in (*PARTS_OF_PYTORCH, *PACKAGES):
-        missing = f"needs {name}" if name in PACKAGES and name not in machine.facts["packages"] else ""
+        missing = machine.reason_to_skip(name if name in PACKAGES else "torch")
         body = partial(check_library, machine, name)
         checks.append(Check(f"libraries/{name}", body, share=1 / 3, skip_reason=missing))
     modes = {

@@ -40,6 +40,11 @@ class Machine:
             "TRITON_CACHE_DIR": scratch / "triton",
         }
 
+    def reason_to_skip(self, *packages: str) -> str:
+        """Empty if all of them are installed."""
+        missing = {*packages} - {"os", "torch", *self.facts["packages"]}
+        return f"needs {min(missing)}" if missing else ""
+
     def environment(self, command: list, gpus: int) -> dict:
         env = dict(self.env)
         if gpus < self.gpus:

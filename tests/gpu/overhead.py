@@ -11,7 +11,7 @@ from gpu.check import Check, Trial
 from gpu.machine import Machine
 from harness import DEVGUARD, PYTHON, ROOT
 
-PACKAGE_OF = {"host_bound": "", "resnet50": "torchvision", "gpt2": "transformers"}
+PACKAGE_OF = {"host_bound": "torch", "resnet50": "torchvision", "gpt2": "transformers"}
 PAIRS, WARM_UP_TURNS, TURNS = 3, 5, 25
 
 
@@ -47,7 +47,7 @@ def overhead_checks(machine: Machine) -> list[Check]:
             partial(measure, machine, workload),
             share=1 / 4,
             alone=True,
-            skip_reason=f"needs {package}" if package and package not in machine.facts["packages"] else "",
+            skip_reason=machine.reason_to_skip(package),
         )
         for workload, package in PACKAGE_OF.items()
     ]

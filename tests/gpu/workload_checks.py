@@ -30,9 +30,8 @@ def check_planted(machine: Machine, workload: Workload, trial: Trial) -> dict:
 def workload_checks(machine: Machine) -> list[Check]:
     checks = []
     for workload in WORKLOADS:
-        imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", workload.source))
-        missing = imported - {"os", "torch", *machine.facts["packages"]}
-        common = {"share": 1 / 4, "skip_reason": f"needs {min(missing)}" if missing else ""}
+        imported = re.findall(r"(?m)^(?:from|import) (\w+)", workload.source)
+        common = {"share": 1 / 4, "skip_reason": machine.reason_to_skip(*imported)}
         name, planted = f"workloads/{workload.name}", partial(check_planted, machine, workload)
         checks.append(Check(name, partial(check_correct, machine, workload), **common))
         checks.append(Check(f"{name}-planted", planted, workload.gpus_for_the_bug, workload.rule, **common))

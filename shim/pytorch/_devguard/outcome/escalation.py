@@ -130,8 +130,9 @@ def _trace(exception: BaseException, audience: Audience, depth: int) -> bool:
 
 def _admit_unexplained(exception: BaseException) -> None:
     error = recognize(notes.message_of(exception))
-    is_known = error is None or error.parts(EXPLAINED_BY_THE_SUMMARY) or error.wording.raised_by_cuda
-    if error and not is_known and not native.cuda_failure_was_reported():
+    if error is None or error.parts(EXPLAINED_BY_THE_SUMMARY):
+        return
+    if not error.wording.raised_by_cuda and not native.cuda_failure_was_reported():
         notes.log_unexplained(error, _locations_of(exception))
 
 
