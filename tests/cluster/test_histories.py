@@ -145,4 +145,6 @@ def test_nonsense_in_any_field_is_survived(value, tmp_path):
             history = json.loads(path.read_text().splitlines()[0])
             history["calls"][0][key] = value
             path.write_text(json.dumps(history) + "\n")
-            assert read(tmp_path).status in (0, 66)
+            result = read(tmp_path)
+            # Both ranks were killed, which is 2 unless a finding explains it.
+            assert result.status == (66 if result.findings else 2) and "gaps" not in result.report

@@ -40,6 +40,18 @@ def test_a_job_that_did_not_get_to_its_end_does_not_pass(tmp_path, ending, optio
     assert report(tmp_path, write_run(tmp_path / "logs", "node0", ending), *options).status == status
 
 
+@pytest.mark.parametrize(
+    "exit_records, status", [([], 2), ([{"type": "exit", "status": 1}], 2), ([{"type": "exit"}], 0)]
+)
+def test_a_job_under_the_shim_alone_passes_only_if_it_ended_well(tmp_path, exit_records, status):
+    write_log(tmp_path / "logs", usage(), *exit_records, exited=False)
+    result = report(tmp_path, "logs")
+    assert result.status == status
+    for saved in (result.stdout, json.dumps(result.report)):
+        assert report(tmp_path, "-", stdin=saved).status == status
+    assert report(tmp_path, "logs", "--fail-on", "never").status == 0
+
+
 def test_a_crash_that_a_suppressed_error_explains_passes(tmp_path):
     write_log(write_run(tmp_path / "logs", "node0", CRASH), finding(suppressed="rule:foreign-pointer"))
     assert report(tmp_path, "logs").status == 0

@@ -37,8 +37,8 @@ bool JobReport::fails_for_gaps() const { return has_unreadable_input || (fail_on
 
 bool JobReport::fails_for_its_end() const {
   const auto is_error = [](const MergedFinding& merged) { return merged.finding.severity == Severity::kError; };
-  return read_back && fail_on && (timed_out || !failed_runs.empty()) && std::ranges::none_of(findings, is_error) &&
-         std::ranges::none_of(suppressed, is_error);
+  return read_back && fail_on && (timed_out || crashed || !failed_runs.empty()) &&
+         std::ranges::none_of(findings, is_error) && std::ranges::none_of(suppressed, is_error);
 }
 
 int JobReport::verdict() const {
