@@ -46,18 +46,22 @@ def _insertions(tree):
             yield node, 'pt.empty(1, device="cpu"); ', ""
 
 
+def _class_members(nodes):
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    rows = [row for node in classes for row in node.body]
+    targets = [target for row in rows for target in getattr(row, "targets", [getattr(row, "target", None)])]
+    return {node.name for node in classes} | {target.id for target in targets if isinstance(target, ast.Name)}
+
+
+def _name(variable):
+    return variable.id if isinstance(variable, ast.Name) else variable.arg
+
+
 def _replacements(tree):
     """Each is a start, an end and the text for what lies between."""
     parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     bound = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    in_classes = {
-        target.id
-        for node in ast.walk(tree)
-        if isinstance(node, ast.ClassDef)
-        for row in node.body
-        for target in getattr(row, "targets", ())
-    }
-    in_classes |= {node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+    in_classes = _class_members(ast.walk(tree))
     for node in ast.walk(tree):
         if isinstance(node, ast.Import) and node.names[0].name == "torch":
             yield _start(node), _end(node), "import torch, torch as pt; from _helpers import _call, _configured"
@@ -108,3 +112,22 @@ def respell(program, folder):
     (folder / "_helpers.py").write_text(HELPERS)
     (folder / program.name).write_text(_with_comments(_edited(text, _replacements(ast.parse(text)))) + UNUSED)
     return folder / program.name
+
+
+def rename(program, folder):
+    """Writes the program into the folder with `x` as `_x_renamed`, for each variable and parameter, `self` among them."""
+    text = program.read_text()
+    nodes = list(ast.walk(ast.parse(text)))
+    variables = [node for node in nodes if isinstance(node, (ast.Name, ast.arg))]
+    bound = {_name(node) for node in variables if not isinstance(getattr(node, "ctx", None), ast.Load)}
+    # These are also spelled where there is no variable.
+    bound -= {node.arg for node in nodes if isinstance(node, ast.keyword)} | {"_"} | _class_members(nodes)
+    bound -= {name for node in nodes if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names}
+    places = [(_start(node), _name(node)) for node in variables if _name(node) in bound]
+    edits = [((line, at), (line, at + len(name)), f"_{name}{SUFFIX}") for (line, at), name in places]
+    (folder / program.name).write_text(_edited(text, edits))
+    return folder / program.name
+
+
+def with_old_names(text):
+    return re.sub(rf"\b_(\w+?){SUFFIX}\b", r"\1", text)

@@ -16,7 +16,7 @@ from case_files import assert_as_expected, cases_in, expectations, sample_of
 from harness import DEVGUARD, ROOT, run
 from pytorch.forked import PROGRAMS, run_forked
 from pytorch.package import SOURCE
-from pytorch.respelling import SUFFIX, respell
+from pytorch.respelling import SUFFIX, rename, respell, with_old_names
 
 CASES = cases_in("pytorch")
 # TorchScript compiles the source, and takes neither ** nor a helper that it cannot script.
@@ -107,3 +107,18 @@ def test_spelling_changes_neither_culprit_nor_cause(case, tmp_path):
     respelled = run_forked(tmp_path, respell(case, tmp_path))
     assert respelled.findings, respelled.stderr
     assert diagnosis_of(respelled) == diagnosis_of(run_of(case, "none")), respelled.stderr
+
+
+def advice_of(result):
+    finding = finding_of(result)
+    fixes = finding.get("fixes", [])
+    offered = [(fix["operation"], fix["trust"], *(edit["text"] for edit in fix.get("edits", []))) for fix in fixes]
+    parts = [finding.get("cause", ""), finding.get("culprit", {}).get("name", ""), finding["hint"], *sum(offered, ())]
+    return list(map(with_old_names, parts))
+
+
+@each(sample_of(RESPELLABLE, 4))
+def test_names_of_variables_change_no_advice(case, tmp_path):
+    renamed = run_forked(tmp_path, rename(case, tmp_path))
+    assert renamed.findings, renamed.stderr
+    assert advice_of(renamed) == advice_of(run_of(case, "none"))

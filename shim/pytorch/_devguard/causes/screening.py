@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from itertools import takewhile
 from typing import Iterable, Iterator
@@ -18,6 +17,7 @@ from ..pytorch.process import where_program_chose_device
 from ..pytorch.references import Via
 from ..pytorch.tensors import device_of, is_gpu, is_tensor
 from ..pytorch.wordings import CAPTURED_COPY
+from ..scene.naming import as_code
 from ..scene.scope import Scope
 from ..source.values import always_reaches, likely_devices, may_be_no_tensor, models_of
 from .candidates import at_use
@@ -81,7 +81,7 @@ def _likely_devices(case: Case, fix: Fix, place: Location) -> Iterator[str]:
     call = source.call_at(place) if fix.changes_origin else None
     # Another tensor that happened to be on the device is less sure than the one that the new tensor is shaped after.
     if call and (not fix.wanted.holder or fix.wanted.holder.endswith(".device")):
-        for node in models_of(call):
+        for node in models_of(source, call):
             value = scope.value_of(node)
             is_there = value is None or (is_tensor(value) and device_of(value) == fix.wanted.device)
             if is_there and not may_be_no_tensor(source, node, place.line):
@@ -114,9 +114,8 @@ def _for_a_buffer(case: Case, fixes: list[Fix]) -> list[Fix]:
 def _completed(case: Case, fix: Fix) -> Fix:
     """Only `Case.wanted` gives a fix its device, and in a job of several ranks or replicas that names no number."""
     wanted = case.wanted(fix.place) if fix.takes_device and not fix.wanted.device else fix.wanted
-    # A layer of a Sequential is named `model.0`, and reached as `model[0]`.
-    subject = re.sub(r"(?<=[A-Za-z_\]])(\.\d+)+\b", lambda found: re.sub(r"\.(\d+)", r"[\1]", found[0]), fix.subject)
-    fix = replace(fix, subject=subject, wanted=wanted, also=tuple(_completed(case, part) for part in fix.also))
+    also = tuple(_completed(case, part) for part in fix.also)
+    fix = replace(fix, subject=as_code(fix.subject), wanted=wanted, also=also)
     return replace(fix, trust=Trust.SAFE) if _is_safe(case, fix) else fix
 
 

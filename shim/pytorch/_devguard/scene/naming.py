@@ -20,6 +20,11 @@ def as_code(name: str) -> str:
     return re.sub(r"(?<=[A-Za-z_\]])(\.\d+)+\b", lambda found: re.sub(r"\.(\d+)", r"[\1]", found[0]), name)
 
 
+def _is_throwaway(variable: Variable) -> bool:
+    """As `_` is, and a notebook's `_7` for the result of a cell."""
+    return not variable.name.lstrip("_0123456789")
+
+
 class Namer:
     def __init__(self, references: References, site: FrameType | None, names_at_site: set[str]) -> None:
         self.references = references
@@ -29,7 +34,7 @@ class Namer:
     def best_variable(self, value: object) -> Variable | None:
         """A name on the failing line if there is one, otherwise the nearest."""
         variables = [variable for variable in self.references.variables(value) if variable.is_users]
-        return min(variables, default=None, key=lambda v: (not self._is_at_site(v), v.name.startswith("_")))
+        return min(variables, default=None, key=lambda v: (not self._is_at_site(v), _is_throwaway(v)))
 
     def _is_at_site(self, variable: Variable) -> bool:
         in_scope = variable.frame is self.site or (variable.is_global and self._shares_globals(variable.frame))
@@ -74,7 +79,7 @@ class Namer:
         return self.in_optimizer(value) or self.in_module(value) or self.in_class(value)
 
     def _own_variables(self, value: object) -> list[Variable]:
-        return [v for v in self.references.variables(value) if v.is_own and not v.name.startswith("_")]
+        return [v for v in self.references.variables(value) if v.is_own and not _is_throwaway(v)]
 
     def outermost_variable(self, module: object) -> str:
         """Callers know a model by a better name than `self`."""
@@ -92,8 +97,8 @@ class Namer:
         route = route if self.outermost_variable(route[0].owner) else route[next(known, 0) :]
         outermost = self.outermost_variable(route[0].owner)
         if outermost or len(route) == 1 or str(route[0].key).isdigit():
-            has_self = bool(self.best_variable(route[0].owner))
-            return (outermost or ("self" if has_self else type(route[0].owner).__name__)) + self.spell(route)
+            nearest = self.best_variable(route[0].owner)
+            return (outermost or (nearest.name if nearest else type(route[0].owner).__name__)) + self.spell(route)
         return self.spell(route)[1:]
 
     def of_module(self, module: object) -> str:

@@ -202,9 +202,16 @@ class Source:
         scope = self.scope_of("", line)
         return {each.arg for each in of_kind(ast.arg, ast.walk(scope.args))} if isinstance(scope, FUNCTIONS) else set()
 
+    def receiver_at(self, line: int) -> str:
+        """What the method around the line calls its own object, or an empty string."""
+        around = self.enclosing(line)
+        methods = of_kind(ast.FunctionDef, (b for a, b in zip(around, around[1:]) if isinstance(a, ast.ClassDef)))
+        bound = [each.args for each in methods[-1:] if "staticmethod" not in names_in(each.decorator_list)]
+        return next((first.arg for given in bound for first in (*given.posonlyargs, *given.args)), "")
+
     def takes_arguments(self, line: int) -> bool:
         """Whether the line's function does, besides a method's own object."""
-        return len(self._parameters_at(line)) > bool(of_kind(ast.ClassDef, self.enclosing(line)))
+        return bool(self._parameters_at(line) - {self.receiver_at(line)})
 
     def is_cached(self, line: int) -> bool:
         """Whether the line's function gives later callers the result of an earlier call."""

@@ -181,10 +181,11 @@ def always_reaches(source: Source, origin: int, use: int) -> bool:
     return False
 
 
-def models_of(call: ast.Call) -> list[ast.expr]:
-    """What a constructor takes its sizes or its type from."""
+def models_of(source: Source, call: ast.Call) -> list[ast.expr]:
+    """What a constructor takes its sizes or its type from, other than a method's own object."""
+    own = source.receiver_at(call.lineno)
     reads = [each for each in of_kind(ast.Attribute, ast.walk(call)) if each.attr in ("shape", "size", "dtype")]
-    return [each.value for each in reads if isinstance(each.value, ast.Name) and each.value.id != "self"]
+    return [each.value for each in reads if isinstance(each.value, ast.Name) and each.value.id != own]
 
 
 def legacy_device_query(source: Source, line: int) -> ast.Call | None:
