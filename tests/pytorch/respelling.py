@@ -67,6 +67,8 @@ def _replacements(tree):
             yield _start(node), _end(node), "import torch, torch as pt; from _helpers import _call, _configured"
         elif isinstance(node, ast.Name) and (node.id == "torch" or node.id in bound - parameters - in_classes):
             yield _start(node), _end(node), "pt" if node.id == "torch" else node.id + SUFFIX
+        elif isinstance(node, ast.Global):
+            yield _start(node), _end(node), "global " + ", ".join(name + SUFFIX for name in node.names)
         elif isinstance(node, ast.keyword) and node.arg == "device":
             yield _start(node), _start(node.value), '**{"device": '
             yield _end(node), _end(node), "}"
@@ -115,7 +117,7 @@ def respell(program, folder):
 
 
 def rename(program, folder):
-    """Writes the program into the folder with `x` as `_x_renamed`, for each variable and parameter, `self` among them."""
+    """Writes the program into the folder with each variable and parameter `x` as `_x_renamed`, even `self`."""
     text = program.read_text()
     nodes = list(ast.walk(ast.parse(text)))
     variables = [node for node in nodes if isinstance(node, (ast.Name, ast.arg))]

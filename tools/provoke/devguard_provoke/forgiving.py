@@ -83,8 +83,7 @@ def _without_edits_of_caller(found: Explanation, fails_in_library: bool) -> Expl
         for fix in found.fixes
         if (fails_in_library or not fix.at_use) and not any(edit.file in callers.files for edit in fix.edits)
     ]
-    hint = hint_of([fix for fix in fixes if fix.trust != "guess"])
-    return found if len(fixes) == len(found.fixes) else found._replace(fixes=fixes, hint=hint)
+    return found if len(fixes) == len(found.fixes) else found._replace(fixes=fixes, hint=hint_of(fixes))
 
 
 def _at_the_librarys_line(found: Explanation, fails_in_library: bool) -> Explanation:

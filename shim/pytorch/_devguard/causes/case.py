@@ -29,6 +29,9 @@ class Holder(Enum):
     MODULE = auto()
 
 
+REGISTERED = (Holder.MODULE, Holder.LOOSE_LAYER)
+
+
 class Case:
     def __init__(self, scene: Scene, operands: Sequence[Operand], culprit: Operand, target: str) -> None:
         self.scene, self.operands, self.culprit = scene, operands, culprit

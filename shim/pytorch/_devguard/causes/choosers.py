@@ -8,7 +8,7 @@ from dataclasses import replace
 from .. import native
 from ..fixes.devices import AskForDefault, GiveDevice, RetargetMove, SelectDevice
 from ..fixes.fix import Rewrite
-from ..fixes.moves import MoveVariable
+from ..fixes.moves import MoveBatch
 from ..python.runners import THREAD
 from ..python.stacks import from_own_code, passes, site_at, site_of
 from ..pytorch import known
@@ -109,7 +109,7 @@ def _batch_not_moved(case: Case) -> Diagnosis | None:
     origin = native.intern_frames(case.first.outside_loader) if loop else case.scene.binding_of(case.culprit.value)
     return Diagnosis(
         ["It comes from a DataLoader, whose batches are on the CPU, and nothing moved it."],
-        either_end(case, MoveVariable(loop, name, is_batch=True) if name else None),
+        either_end(case, MoveBatch(loop, name) if name else None),
         origin or followed,
         [("The data set's entry was made", followed)],
     )

@@ -8,6 +8,7 @@ from ..fixes.fix import Fix, Reorder, Rewrite, Trust
 from ..fixes.moves import MoveModule
 from ..python.frames import location_of, receiver_of
 from ..python.objects import attributes_of, is_a
+from ..python.owners import is_own
 from ..python.stacks import recorded, site_at, site_of, stack_at
 from ..pytorch import known
 from ..pytorch.modules import devices_of_module, modules_behind, modules_on
@@ -16,9 +17,7 @@ from ..pytorch.references import Via
 from ..pytorch.tensors import is_module
 from ..scene.naming import as_code
 from .attributes import move_of
-from .case import Case, Diagnosis, Holder, cause
-
-_REGISTERED = (Holder.MODULE, Holder.LOOSE_LAYER)
+from .case import REGISTERED, Case, Diagnosis, cause
 
 
 class _Stray:
@@ -39,7 +38,7 @@ class _Stray:
         self.built = site_of(place for place in recorded(self.origin) if "__init__" not in place.function.split("."))
 
 
-@cause("data-replaced", held_by=_REGISTERED)
+@cause("data-replaced", held_by=REGISTERED)
 def _data_replaced(case: Case) -> Diagnosis | None:
     """Assigning a tensor on the CPU to the .data of a weight on a GPU takes the weight to the CPU.
     Fix: Copy the values into the weight, with .data.copy_()."""
@@ -53,7 +52,7 @@ def _data_replaced(case: Case) -> Diagnosis | None:
     )
 
 
-@cause("module-moved-to-cpu", held_by=_REGISTERED)
+@cause("module-moved-to-cpu", held_by=REGISTERED)
 def _moved_to_cpu(case: Case) -> Diagnosis | None:
     """A module's .cpu() moves it in place, as in torch.save(model.cpu().state_dict(), ...), and it stays there.
     Fix: Move it back. Saving needs no move."""
@@ -82,7 +81,7 @@ def _moved_to_cpu(case: Case) -> Diagnosis | None:
     )
 
 
-@cause("layer-built-in-forward", held_by=_REGISTERED)
+@cause("layer-built-in-forward", held_by=REGISTERED)
 def _built_in_forward(case: Case) -> Diagnosis | None:
     """A layer is built inside forward, so it is no part of the model that was moved, and is never trained.
     Fix: Build it in __init__."""
@@ -96,7 +95,7 @@ def _built_in_forward(case: Case) -> Diagnosis | None:
     return Diagnosis([detail], [Rewrite(stray.built, stray.name, advice=advice)], stray.origin)
 
 
-@cause("layer-hidden-in-callable", held_by=_REGISTERED)
+@cause("layer-hidden-in-callable", held_by=REGISTERED)
 def _hidden_in_callable(case: Case) -> Diagnosis | None:
     """A module keeps a layer only inside a lambda, a bound method or a cache, so it neither moves nor trains it.
     Fix: Also keep the layer as an attribute of its own."""
@@ -113,7 +112,7 @@ def _hidden_in_callable(case: Case) -> Diagnosis | None:
     return None
 
 
-@cause("module-never-moved", held_by=_REGISTERED)
+@cause("module-never-moved", held_by=REGISTERED)
 def _never_moved(case: Case) -> Diagnosis | None:
     """A model, a teacher, a metric or a loss that has weights was left on the CPU.
     Fix: Call its .to(device)."""
@@ -128,11 +127,15 @@ def _never_moved(case: Case) -> Diagnosis | None:
     if not is_running and native.is_used_on_cpu(case.held.deciding_origin):
         details.append("Its weights have met other tensors on the CPU, which may have to move with it.")
         trust = Trust.ADVICE
-    place = site_at(case.scene.binding_of(stray.module)) or stray.built
+    # As in `nn.CrossEntropyLoss(weight)(scores, labels)`, whose weight may be from anywhere.
+    scene, builder = case.scene, type(stray.module).__name__
+    own = [each for each in scene.locations if is_own(each.file)]
+    in_passing = site_of(each for each in own if builder in scene.sources.of(each).calls_at(each.line))
+    place = site_at(scene.binding_of(stray.module)) or in_passing or stray.built
     return Diagnosis(details, [MoveModule(place, stray.name, trust=trust)], stray.origin)
 
 
-@cause("part-of-model-not-moved", held_by=_REGISTERED)
+@cause("part-of-model-not-moved", held_by=REGISTERED)
 def _part_not_moved(case: Case) -> Diagnosis | None:
     """A layer or a weight was added after its model was moved, or only the model's other parts were moved.
     Fix: Move that part, or add it before the move."""
@@ -152,7 +155,7 @@ def _part_not_moved(case: Case) -> Diagnosis | None:
     return Diagnosis([detail], [fix, Reorder(stray.built, name, first=f"put {fix.at}", then="the move")], stray.origin)
 
 
-@cause("tied-weights-apart", held_by=_REGISTERED)
+@cause("tied-weights-apart", held_by=REGISTERED)
 def _tied_weights_apart(case: Case) -> Diagnosis | None:
     """Two modules share one parameter and are sent to different devices. The later move takes it from the other.
     Fix: Keep both modules on one device."""

@@ -28,9 +28,8 @@ from ..scene.naming import as_code
 from ..source.tree import receiver_in
 from .attributes import move_of
 from .candidates import at_use, bring_peer
-from .case import Case, Diagnosis, Holder, cause
+from .case import REGISTERED, Case, Diagnosis, Holder, cause
 
-_REGISTERED = (Holder.MODULE, Holder.LOOSE_LAYER)
 _MAX_MODULES = 2000
 _NEW_VALUES = (How.FACTORY, How.TENSOR_TYPE, How.FROM_NUMPY, How.LOADED)
 
@@ -170,7 +169,7 @@ def _payload_left_behind(case: Case) -> Diagnosis | None:
     return None
 
 
-@cause("moved-after-offloading", held_by=_REGISTERED)
+@cause("moved-after-offloading", held_by=REGISTERED)
 def _moved_after_offloading(case: Case) -> Diagnosis | None:
     """A model is moved to a GPU after FSDP was told to keep its parameters on the CPU.
     Fix: Drop that move."""
@@ -200,7 +199,7 @@ def _needs_a_cpu_backend(case: Case) -> Diagnosis | None:
     Fix: Create the process group with the backend "cpu:gloo,cuda:nccl"."""
     is_refused = case.scene.error.parts(wordings.NO_BACKEND_FOR_THE_CPU)
     # A tensor that the user's code made by itself has nothing to do with the offloading.
-    is_of_weights = case.holder in _REGISTERED or is_wrapper(case.culprit.value)
+    is_of_weights = case.holder in REGISTERED or is_wrapper(case.culprit.value)
     weights = _offloaded_weights(case) if is_refused and is_of_weights else []
     if not weights:
         return None
@@ -234,7 +233,7 @@ def _follows_offloaded_weight(case: Case) -> Diagnosis | None:
     return Diagnosis([detail], [fix, at_use(case)], move.stack)
 
 
-@cause("offloaded-layer-bypassed", held_by=_REGISTERED)
+@cause("offloaded-layer-bypassed", held_by=REGISTERED)
 def _offloaded_layer_bypassed(case: Case) -> Diagnosis | None:
     """A hook or FSDP brings a layer's weights to the GPU while the layer is called, and they are used without that.
     Fix: Call the layer so that its hook runs, use a copy, or bring the other operand to the weight."""
@@ -242,7 +241,7 @@ def _offloaded_layer_bypassed(case: Case) -> Diagnosis | None:
     return purpose and _leaving_it_there(case, purpose)
 
 
-@cause("kept-on-cpu", held_by=_REGISTERED)
+@cause("kept-on-cpu", held_by=REGISTERED)
 def _kept_on_cpu(case: Case) -> Diagnosis | None:
     """A layer is kept on the CPU on purpose, as by device="cpu", .data or a device map, and meets a tensor on a GPU.
     Fix: Bring the other operand to it, or use a copy for that call."""

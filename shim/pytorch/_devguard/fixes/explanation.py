@@ -6,7 +6,7 @@ from typing import Callable, NamedTuple, NewType, Sequence, Tuple, TypeVar, cast
 
 from ..python.stacks import NO_STACK, Stack, with_cell_names
 from ..source.tree import Sources
-from .fix import Fix, Offer, Trust
+from .fix import Fix, Offer
 
 FindingId = NewType("FindingId", int)
 _Found = TypeVar("_Found", bound="Explanation | None")
@@ -14,7 +14,7 @@ Related = Tuple[str, Stack]  # What happened, and where.
 
 
 def hint_of(offers: Sequence[Offer]) -> str:
-    hint = "\nOr ".join(offer.text for offer in offers)
+    hint = "\nOr ".join(offer.text for offer in offers if not offer.is_guess)
     return hint[:1].upper() + hint[1:]
 
 
@@ -48,11 +48,8 @@ class Explanation(NamedTuple):
 
     def offering(self, fixes: Sequence[Fix], sources: Sources) -> Explanation:
         """Each fix is enough by itself, and the first changes least."""
-        offered = [(fix.offer(sources), any(part.trust is Trust.GUESS for part in fix.parts())) for fix in fixes]
-        offers = [offer for offer, is_guess in offered if offer.edits or not is_guess]
-        return self._replace(
-            hint=hint_of([offer for offer, is_guess in offered if not is_guess]) or self.hint, fixes=offers
-        )
+        offers = [offer for offer in (fix.offer(sources) for fix in fixes) if offer.edits or not offer.is_guess]
+        return self._replace(hint=hint_of(offers) or self.hint, fixes=offers)
 
     def after(self, label: str, stack: Stack) -> Explanation:
         return self._replace(related=[(label, stack), *self.related])

@@ -47,7 +47,8 @@ class Offer(NamedTuple):
     edits: list[Edit]
     at_use: bool
     identity: Hashable  # Not logged.
-    is_for_batch: bool = False  # Nor is this.
+    is_for_batch: bool = False  # Nor are these.
+    is_guess: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Fix:
     is_at_use: ClassVar[bool] = False
     # Whether the program then has a moved copy where it had the tensor.
     leaves_a_copy: ClassVar[bool] = False
+    is_for_batch: ClassVar[bool] = False
 
     place: Location | None = None
     subject: str = ""  # The code, or the attribute's name, for what is changed.
@@ -110,7 +112,8 @@ class Fix:
             edits,
             any(part.is_at_use for part in self.parts()),
             self.identity,
-            getattr(self, "is_batch", False),
+            self.is_for_batch,
+            any(part.trust is Trust.GUESS for part in self.parts()),
         )
 
 

@@ -143,25 +143,33 @@ class DrawThenMove(Fix):
         return editor.surround(call, "", f".to({device})")
 
 
-@dataclass(frozen=True)
 class MoveVariable(Fix):
-    """The place is the loop or the assignment that gives a batch, or else a statement after which it is stale."""
+    """The place is a statement after which it is stale."""
 
     operation, changes_origin, leaves_a_copy = "insert-move", True, True
-    is_batch: bool = False
+
+    def _assignment(self, device: object) -> str:
+        return f"{self.subject} = {self.subject}.to({device})"
 
     def words(self) -> str:
-        when = "with the rest of its batch, at the top of the loop" if self.is_batch else "yourself before it is used"
-        return f"move it {when}: {self.subject} = {self.subject}.to({self.wanted})"
+        return f"move it yourself before it is used: {self._assignment(self.wanted)}"
 
     def edit(self, editor: Editor) -> None:
-        code = f"{self.subject} = {self.subject}.to({self.wanted.for_edit})"
-        if not self.is_batch:
-            return _follow_with(editor, self.subject, code)
-        require(
-            editor.can_assign(self.subject) and self.subject in editor.source.names_at(editor.place.line, ast.Store)
-        )
-        statement = editor.statement(ast.For, ast.Assign)
+        _follow_with(editor, self.subject, self._assignment(self.wanted.for_edit))
+
+
+class MoveBatch(MoveVariable):
+    """The place is the loop or the assignment that gives the batch."""
+
+    is_for_batch = True
+
+    def words(self) -> str:
+        return f"move it with the rest of its batch, at the top of the loop: {self._assignment(self.wanted)}"
+
+    def edit(self, editor: Editor) -> None:
+        require(editor.can_assign(self.subject))
+        require(self.subject in editor.source.names_at(editor.place.line, ast.Store))
+        statement, code = editor.statement(ast.For, ast.Assign), self._assignment(self.wanted.for_edit)
         if isinstance(statement, ast.For):
             return editor.insert_before(statement.body[0], code)
         return editor.insert_after(statement, code)
@@ -193,7 +201,7 @@ class KeepMove(Fix):
 
 @dataclass(frozen=True)
 class MoveModule(Fix):
-    """The place is the assignment that binds the module, or the statement that took it to the CPU."""
+    """The place is the line that binds the module or builds a nameless one, or the one that took it to the CPU."""
 
     operation = "insert-move"
     is_return: bool = False
@@ -210,6 +218,10 @@ class MoveModule(Fix):
             # A move that is a statement of its own is for the lines after it.
             require(editor.statement(ast.Expr).value is not editor.call())
             return _follow_with(editor, self.subject, f"{self.subject}.to({self.wanted.for_edit})")
+        calls = of_kind(ast.Call, editor.source.nodes_at(editor.place.line))
+        if built := [call for call in calls if self.subject == f"{called_name(call)}(...)"]:
+            require(len(built) == 1)
+            return editor.surround(built[0], "", f".to({self.wanted.for_edit})")
         statement = editor.statement(ast.Assign)
         target, value = statement.targets[0], statement.value
         if isinstance(target, ast.Attribute) and called_name(value) == "Parameter":

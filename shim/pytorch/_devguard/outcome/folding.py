@@ -53,7 +53,7 @@ def _signs_of_cause(error: Recognized, locations: Sequence[Location]) -> Iterato
 
 def _causes(found: Explanation) -> set[Hashable]:
     """Two findings that have one of these in common are one bug."""
-    first = next((fix for fix in found.fixes if fix.trust != "guess"), None)
+    first = next((fix for fix in found.fixes if not fix.is_guess), None)
     causes: set[Hashable] = {(first and first.identity) or (found.message, _site(found))}
     origin = site_at(found.culprit.origin) if found.culprit else None
     if found.culprit and origin and _is_wrong_at_its_origin(found):

@@ -62,6 +62,8 @@ FSDP_STATES, FSDP_STATE_OF = "torch.distributed._composable_state", "_get_module
 FSDP_GROUPS, FSDP_SETTINGS = ("_fsdp_param_group", "_fsdp_param_groups"), ("cpu_offload", "offload_policy")
 # The methods that bring a tensor's values to the host.
 READERS = ("item", "tolist", "numpy", "__bool__", "__float__", "__int__")
+# Those that may take it to another device.
+MOVES = ("to", "cuda", "cpu", "type", "type_as")
 # Constructors that give other numbers on a GPU.
 RANDOM = ("rand", "randn", "randint", "randperm", "normal")
 

@@ -9,7 +9,6 @@ from ..python.stacks import Code, Location, Stack, below_site, from_own_code, pa
 from . import known
 from .tensors import Placed, is_gpu
 
-_MOVES = ("to", "cuda", "cpu", "type", "type_as")
 _SAFETENSORS, _DEEP_COPY = Code("/safetensors/"), Code("/copy.py", ("deepcopy",))
 
 
@@ -47,7 +46,7 @@ class Placement:
 
     @property
     def is_move(self) -> bool:
-        return self.operation in _MOVES
+        return self.operation in known.MOVES
 
     @property
     def is_assignment(self) -> bool:

@@ -74,6 +74,10 @@ def _is_code_of(whose: Callable[[str], bool], module_name: object) -> bool:
     return module_name == "__main__" or (isinstance(file, str) and whose(file))
 
 
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
 def _links_from(owner: object) -> Iterator[Link]:
     if is_a(owner, type):
         members = members_of(owner)
@@ -95,11 +99,7 @@ def _links_from(owner: object) -> Iterator[Link]:
         yield Link(owner, Via.ATTRIBUTE, fields[at], target) if fields else Link(owner, Via.ITEM, key, target)
     # A wrapper's attributes are copies of its module's, and an offloading hook points to the models beside its own.
     for name, target in () if is_module(attributes.get("__wrapped__")) else attributes.items():
-        if (
-            type(name) is str
-            and name not in known.OFFLOAD_HOOKS
-            and not (name.startswith("__") and name.endswith("__"))
-        ):
+        if type(name) is str and name not in known.OFFLOAD_HOOKS and not _is_special(name):
             yield Link(owner, Via.ATTRIBUTE, name, target)
 
 
@@ -129,7 +129,7 @@ class References:
 
     def _add_variable(self, variable: Variable, value: object) -> None:
         # pytest's rewritten assertions and comprehensions have variables that the user never wrote.
-        is_written = type(variable.name) is str and variable.name.isidentifier() and not variable.name.startswith("__")
+        is_written = type(variable.name) is str and variable.name.isidentifier() and not _is_special(variable.name)
         if is_written and self._visit(value, 0):
             self._variables[id(value)].append(variable)
 

@@ -25,7 +25,6 @@ from ..source.values import is_pure, may_be_no_module, may_be_no_tensor
 from .scene import Operand, Scene
 from .scope import Scope, names_device
 
-_MOVES = ("to", "cuda", "cpu", "type", "type_as")
 _ADVICE_ONLY = 4  # The rank of code that may fail for another caller.
 
 
@@ -60,7 +59,7 @@ def _sources_of(
             if names_device(scope.value_of(each), device) or (is_tensor(holder) and name_of(each) == ".device"):
                 yield each, ""
         receiver = receiver_in(node)
-        if receiver and not given and called_name(node) not in _MOVES:
+        if receiver and not given and called_name(node) not in known.MOVES:
             is_pytorchs = any(scope.value_of(receiver) is module for module in (torch, torch.nn.functional))
             for part in node.args[:1] if is_pytorchs else [receiver]:
                 yield from _sources_of(part, scope, device)

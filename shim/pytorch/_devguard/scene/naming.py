@@ -87,7 +87,7 @@ class Namer:
         if outside:
             return outside[0]
         route = self.references.route_from(
-            lambda owner: not is_module(owner) and bool(self._own_variables(owner)), module, max_steps=2
+            lambda owner: not is_module(owner) and bool(self._own_variables(owner)), module, max_steps=3
         )
         return self._own_variables(route[0].owner)[-1].name + self.spell(route) if route else ""
 
@@ -102,7 +102,8 @@ class Namer:
         return self.spell(route)[1:]
 
     def of_module(self, module: object) -> str:
-        return self.in_module(module) or self.outermost_variable(module) or type(module).__name__
+        """One that the user has no name for is spelled as the call that builds it."""
+        return self.in_module(module) or self.outermost_variable(module) or f"{type(module).__name__}(...)"
 
     def in_module(self, value: object) -> str:
         route = self.references.route_through_modules(value)

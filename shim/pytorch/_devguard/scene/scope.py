@@ -40,6 +40,9 @@ class Scope:
         bindings = self._source.bindings(name, 0 if is_global else line)
         if not is_global and bindings and not is_bound(self._source, name, line):
             return False
+        # The order of the lines does not tell when a function has bound it.
+        if is_global and line != sys.maxsize and self._source.sharing(name):
+            return False
         if all(binding < line for binding in bindings):
             return bool(bindings) or not is_global
         # As in `x = layer(x)`: it was bound before, and its history shows no move since.

@@ -163,10 +163,19 @@ class Source:
         kinds = (ast.ClassDef,) if name.startswith(".") else FUNCTIONS
         return next((node for node in reversed(self.enclosing(line)) if isinstance(node, kinds)), self.tree)
 
+    @cached_property
+    def _global_statements(self) -> list[ast.Global]:
+        return of_kind(ast.Global, ast.walk(self.tree))
+
+    def sharing(self, name: str) -> list[ast.AST]:
+        """The functions that declare the variable global."""
+        return [self.scope_of("", each.lineno) for each in self._global_statements if name in each.names]
+
     def bindings(self, name: str, line: int) -> list[int]:
         """The lines that bind a variable, or an attribute given as `.name`, in the scope of `line`."""
         scope = self.scope_of(name, line)
-        nodes = ast.walk(scope) if name.startswith(".") else _own_nodes(scope)
+        scopes = [scope, *(self.sharing(name) if scope is self.tree else ())]
+        nodes = ast.walk(scope) if name.startswith(".") else (node for each in scopes for node in _own_nodes(each))
         return sorted({node.lineno for node in of_kind(ast.expr, nodes) if name_of(node, ast.Store) == name})
 
     def is_set_later(self, name: str, line: int) -> bool:
