@@ -19,6 +19,7 @@
 #include "shim/output/log.h"
 #include "shim/output/notices.h"
 #include "shim/output/verbose.h"
+#include "shim/output/workers.h"
 #include "shim/python/api.h"
 #include "shim/report/collective_log.h"
 #include "shim/report/memory_use.h"
@@ -50,6 +51,7 @@ void after_fork_in_child() {
   const KeepErrno keep;
   pthread_atfork(Lock::lock_all, Lock::unlock_all, after_fork_in_child);
   remember_console();
+  remember_ancestry();
   prepare_environment_hooks();
   prepare_signal_hooks();
   if (options().stack_signal != 0) log_stacks_on_signal(options().stack_signal);
@@ -83,6 +85,7 @@ bool is_ending_child() {
       log_final_collectives();
     });
   }
+  mark_finished(status);
   exit_now(status);
 }
 

@@ -19,6 +19,7 @@
 #include "shim/base/rank.h"
 #include "shim/output/console.h"
 #include "shim/output/gaps.h"
+#include "shim/output/workers.h"
 #include "tools/schema/gaps.h"
 #include "tools/schema/numbers.h"
 #include "tools/schema/secrets.h"
@@ -104,7 +105,9 @@ std::string process_record(std::int64_t time) {
   char folder[PATH_MAX];
   JsonObject record = JsonObject().string("type", "process").number("time", time);
   record.number("schema", kSchema).string("version", DEVGUARD_VERSION).string("host", host_name());
-  record.number("pid", getpid()).number("parent", getppid()).json("command", json_array(command_words(), json_string));
+  const std::vector<std::string> command = command_words();
+  record.number("pid", getpid()).number("parent", getppid()).json("command", json_array(command, json_string));
+  if (const auto starter = mark_starter(command)) record.number("starter", *starter);
   if (getcwd(folder, sizeof folder) != nullptr) record.string("cwd", folder);
   record.string("run", options().run_id);
   const RankVariables variables = rank_variables();
@@ -128,8 +131,8 @@ void open_log() {
     const std::int64_t time = microseconds_now();
     const std::string name = host_name() + "-" + std::to_string(getpid()) + "-" + std::to_string(time);
     const std::string file = folder + "/" + name + ".jsonl";
-    const std::string first_line = process_record(time) + "\n";
     make_folders(folder);
+    const std::string first_line = process_record(time) + "\n";
     if (State expected = State::kUnopened; state.compare_exchange_strong(expected, State::kOpening)) {
       path[file.copy(path, sizeof path - 1)] = '\0';
       owner = getpid();

@@ -2,6 +2,7 @@
 
 import pytest
 from pytest_plugin.plugin_runs import check
+from report.logs import report
 
 # What pytest-rerunfailures does for --reruns 1.
 RERUN = """
@@ -172,3 +173,9 @@ def test_a_warning_that_is_decided_at_exit_fails_the_run(tmp_path):
     """
     result = check(tmp_path, suite)
     assert (result.status, result.rules, result.failed) == (66, ["stray-context"], {})
+
+
+def test_an_accepted_finding_passes_when_the_console_is_read_back(tmp_path):
+    result = check(tmp_path, "@pytest.mark.devguard_expect('invalid-device')\ndef test_it(): ops.bug()", "-s")
+    assert result.status == 0 and "error: invalid-device" in result.stderr
+    assert report(tmp_path, "-", stdin=result.stderr).status == 0

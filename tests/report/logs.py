@@ -40,10 +40,10 @@ def context(device, name, line=7):
     return {**finding(rule="stray-context", line=line), "type": "context", "device": device, "uuid": f"GPU-{name}"}
 
 
-def write_log(folder, *records, rank=None, world=2, host="node1", exited=True):
+def write_log(folder, *records, rank=None, world=2, host="node1", exited=True, **more):
     folder.mkdir(exist_ok=True)
     pid = 100 + len(list(folder.iterdir()))
-    head = {"type": "process", "schema": 1, "time": pid, "host": host, "pid": pid, "cwd": "/job"}
+    head = {"type": "process", "schema": 1, "time": pid, "host": host, "pid": pid, "cwd": "/job", **more}
     if rank is not None:
         head.update(rank=rank, local_rank=rank % 8, world_size=world)
     path = folder / f"{host}-{pid}-1.jsonl"

@@ -111,6 +111,15 @@ def test_a_stray_context_that_the_shim_reported_too_counts_once(tmp_path, rank, 
     assert (merged["severity"], merged["count"]) == (severity, 1)
 
 
+@pytest.mark.parametrize("provoked, rules", [("this", []), ("another", ["stray-context"])])
+def test_provoking_excuses_the_stray_contexts_of_its_own_run(tmp_path, provoked, rules):
+    write_log(tmp_path / "logs", usage((0, "a", 9)), rank=0, run="this")
+    write_log(tmp_path / "logs", context(0, "a"), usage((0, "a", 0), (1, "b", 9)), rank=1, run="this")
+    start = {"type": "run", "schema": 1, "run": provoked, "command": ["x"], "provoke": "inputs"}
+    (tmp_path / "logs/x.run.jsonl").write_text(json.dumps(start) + '\n{"type":"end","exit_code":0}\n')
+    assert report(tmp_path, "logs").rules == rules
+
+
 def test_require_cuda(tmp_path):
     write_log(tmp_path / "idle", usage(calls=0, launches=0))
     write_log(tmp_path / "busy", usage())

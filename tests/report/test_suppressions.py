@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from report.logs import finding, frame, report, write_log
 
@@ -98,6 +100,9 @@ def test_a_line_without_the_digest_covers_all_that_it_names(tmp_path, term):
     write_log(tmp_path / "logs", made_at(), made_at(2, source="mask = ones(2)"))
     (tmp_path / "s.txt").write_text(f"file:train.py {term}")
     assert report(tmp_path, "--suppressions", "s.txt", "logs").status == 0
+    # A report has only the name of the second origin's file.
+    saved = json.dumps(report(tmp_path, "logs").report)
+    assert report(tmp_path, "--suppressions", "s.txt", "-", stdin=saved).status == (66 if "job/" in term else 0)
 
 
 def test_a_finding_with_several_origins_or_sites_gives_a_line_for_each(tmp_path):
@@ -106,5 +111,8 @@ def test_a_finding_with_several_origins_or_sites_gives_a_line_for_each(tmp_path)
     result = report(tmp_path, "logs")
     lines = [line.partition("To suppress: ")[2] for line in result.stdout.splitlines() if "To suppress: " in line]
     assert len(lines) == 3 and result.findings[0]["suppressions"] == lines
-    (tmp_path / "s.txt").write_text("\n".join(lines))
-    assert report(tmp_path, "--suppressions", "s.txt", "logs").status == 0
+    for left_out in (*lines, None):
+        (tmp_path / "s.txt").write_text("\n".join(line for line in lines if line != left_out))
+        for source in ("logs", "-"):
+            again = report(tmp_path, "--suppressions", "s.txt", source, stdin=json.dumps(result.report))
+            assert again.status == (66 if left_out else 0) and "Unused" not in again.stdout, (left_out, source)

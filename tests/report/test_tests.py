@@ -13,8 +13,8 @@ def escalation(test=None, id=1):
     return {"type": "update", "id": id, "severity": "error", **({"test": test} if test else {})}
 
 
-def accept(folder, *pairs):
-    records = [{"type": "accepted", "schema": 1, "test": test, "rules": [rule]} for test, rule in pairs]
+def accept(folder, *pairs, **more):
+    records = [{"type": "accepted", "schema": 1, "test": test, "rules": [rule], **more} for test, rule in pairs]
     (folder / "a.tests.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
@@ -54,3 +54,10 @@ def test_suppressed_findings_leave_room_for_the_others(tmp_path):
     write_log(tmp_path / "logs", *known, finding(20_000, line=20_000), finding(20_001, line=20_001))
     result = report(tmp_path, "logs")
     assert len(result.findings) == 2 and "gaps" not in result.report
+
+
+def test_what_a_test_accepts_in_one_run_still_fails_another(tmp_path):
+    for run in ("old", "new"):
+        write_log(tmp_path / run, finding(test="a"), host=run, run=run)
+    accept(tmp_path / "old", ("a", "*"), run="old")
+    assert [report(tmp_path, *runs).status for runs in (["old"], ["old", "new"])] == [0, 66]

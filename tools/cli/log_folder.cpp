@@ -40,6 +40,8 @@ void make_folders(const std::string& path) {
   report::throw_errno("cannot make the log folder " + path);
 }
 
+int create(const std::string& path) { return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); }
+
 std::vector<std::string> names_in(const std::string& folder) {
   return report::names_in(folder).value_or(std::vector<std::string>());
 }
@@ -64,12 +66,12 @@ LogFolder::LogFolder(const std::string& wanted)
   path_ = report::real_path(temporary_ ? make_temporary_folder() : wanted);
   for (const auto& name : names_in(path_))
     earlier_sizes_[name] = report::file_size(concat(path_, '/', name)).value_or(0);
-  descriptor_ = open(concat(path_, '/', run_id_, kRunLogSuffix).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  descriptor_ = create(run_log());
   if (descriptor_ < 0) report::throw_errno("cannot write in the log folder " + path_);
 }
 
 LogFolder::~LogFolder() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) ::close(descriptor_);
   if (!temporary_) return;
   for (const auto& name : names_in(path_)) unlink(concat(path_, '/', name).c_str());
   rmdir(path_.c_str());
@@ -80,15 +82,27 @@ void LogFolder::append(const std::string& record) {
   if (write_failure_.empty() && !report::write_all(descriptor_, record)) write_failure_ = std::strerror(errno);
 }
 
+void LogFolder::close(std::int64_t records) {
+  append(report::json_text(report::object({{"records", report::known(records)}}, std::exchange(end_, {}))));
+  // If the job has deleted this log, the ones that it wrote afterwards would pass for all that there were.
+  if (const int anew = create(run_log()); anew >= 0) {
+    report::write_all(anew, records_);
+    ::close(anew);
+  }
+}
+
+std::string LogFolder::run_log() const { return concat(path_, '/', run_id_, kRunLogSuffix); }
+
 std::optional<std::string> LogFolder::damage() const {
   if (!write_failure_.empty()) return concat("cannot write in the log folder ", path_, ": ", write_failure_);
-  if (report::file_size(concat(path_, '/', run_id_, kRunLogSuffix)) > 0) return std::nullopt;
+  if (report::file_size(run_log()) > 0) return std::nullopt;
   return concat("Logs in ", path_, " were deleted while the job ran.");
 }
 
 void LogFolder::read_into(report::JobReader& reader) const {
   // From memory, in case the disk is full.
-  reader.read_bytes(run_id_, [rest = std::string_view(records_)]() mutable { return std::exchange(rest, {}); });
+  const std::string own = end_.is_null() ? records_ : records_ + report::json_text(end_);
+  reader.read_bytes(run_id_, [rest = std::string_view(own)]() mutable { return std::exchange(rest, {}); });
   const auto names = report::names_in(path_);
   if (!names) return reader.add_unreadable(path_, std::strerror(errno));
   for (const auto& name : *names) {

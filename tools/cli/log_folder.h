@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "tools/report/finding/finding_json.h"
 #include "tools/report/readers/job_reader.h"
 
 namespace devguard::cli {
@@ -24,6 +25,10 @@ class LogFolder {
   // Adds a line to the run's own log.
   void append(const std::string& record);
 
+  // The last line is read with the others, and written once `close` knows how many records the job's logs have.
+  void end_with(report::Json end) { end_ = std::move(end); }
+  void close(std::int64_t records = -1);
+
   // Says what went wrong with the folder itself, if anything did.
   std::optional<std::string> damage() const;
 
@@ -31,12 +36,15 @@ class LogFolder {
   void read_into(report::JobReader& reader) const;
 
  private:
+  std::string run_log() const;
+
   std::string path_;
   bool temporary_;
   std::string run_id_;
   std::map<std::string, std::int64_t> earlier_sizes_;
   int descriptor_ = -1;
   std::string records_;
+  report::Json end_;
   std::string write_failure_;
 };
 

@@ -30,8 +30,8 @@ void add_provoking_variables(const Options& options, JobSettings& job) {
 
 int verdict_of_provoked_run(report::JobReport& report, int command_status) {
   // Under the plugin, a finding fails its test.
-  const bool is_explained =
-      command_status == 1 && report.count(Severity::kError) + report.count(Severity::kWarning) > 0;
+  const bool is_explained = command_status == 1 && report.provoked.tests > 0 &&
+                            report.count(Severity::kError) + report.count(Severity::kWarning) > 0;
   if (command_status != 0 && !is_explained) report.add_gap("The provoked command did not run to its end.");
   return report.verdict();
 }

@@ -35,7 +35,7 @@ int report_command(const Options& options) {
   const int console = writes_to_standard_output(options) ? STDERR_FILENO : STDOUT_FILENO;
   const bool written = write_outputs(options, result, console);
   report::write_all(console, full_summary(result, style_for(console)));
-  return written ? result.exit_code : kTroubleStatus;
+  return result.exit_code == 0 && !written ? kTroubleStatus : result.exit_code;
 }
 
 }  // namespace devguard::cli

@@ -29,6 +29,12 @@ bool asked_in_vain_for_a_gpu(const report::JobReport& job) {
   return job.checked.calls > 0 && std::ranges::none_of(job.processes, used_a_gpu) && !has_nvidia_driver();
 }
 
+std::int64_t records_of(const report::JobReport& job) {
+  std::int64_t records = 0;
+  for (const report::Process& process : job.processes) records += process.run.empty() ? 0 : process.records;
+  return records;
+}
+
 // The outcome has devguard's own exit status.
 JobOutcome run_and_report(const Options& options) {
   const report::Suppressions suppressions = load_suppressions(options);
@@ -38,6 +44,7 @@ JobOutcome run_and_report(const Options& options) {
   report::JobReader reader(suppressions, say, say_if_verbose, {logs.run_id(), outcome.still_running});
   logs.read_into(reader);
   report::JobReport result = reader.finish();
+  logs.close(records_of(result));
   locate_first_read(result);
   if (!options.simulate && outcome.status != 0 && asked_in_vain_for_a_gpu(result)) {
     result.add_notice(

@@ -64,7 +64,9 @@ class TrialRun {
     try {
       const Options changed = for_a_trial(options, request);
       const Trial trial{request, parent};
-      _exit(watch(changed, suppressions, logs_, &trial).started ? 0 : 1);
+      const bool has_started = watch(changed, suppressions, logs_, &trial).started;
+      logs_.close();
+      _exit(has_started ? 0 : 1);
     } catch (const std::exception&) {
       _exit(1);
     }

@@ -69,11 +69,12 @@ void log_outcome(const JobOutcome& outcome, const dryrun::FileChanges& changes, 
   }
   for (const auto& text : gaps.take()) log({{"type", "gap"}, {"text", text}});
   if (const auto text = logs.damage()) log({{"type", "gap"}, {"text", *text}});
-  log({{"type", "end"},
-       {"exit_code", outcome.status},
-       {"timed_out", report::flag(outcome.timed_out)},
-       {"hung", report::flag(outcome.hung)},
-       {"stop_time", report::known(outcome.stop_time)}});
+  logs.end_with(object({{"type", "end"},
+                        {"exit_code", outcome.status},
+                        {"timed_out", report::flag(outcome.timed_out)},
+                        {"hung", report::flag(outcome.hung)},
+                        {"stop_time", report::known(outcome.stop_time)},
+                        {"still_running", report::known_list(outcome.still_running)}}));
 }
 
 void log_those_that_left_the_simulator(const JobOutcome& outcome, LogFolder& logs) {

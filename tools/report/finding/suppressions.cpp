@@ -145,17 +145,35 @@ std::string origin_term(const Frame& origin) {
                 literal_pattern(own_name), origin.source.empty() ? "" : "@" + digest_of(origin));
 }
 
+bool matches_finding(const Suppression::Term& term, const Finding& finding) {
+  if (term.kind == Kind::kRule) return matches_tail(term.pattern, finding.rule, "");
+  if (term.kind == Kind::kOrigin)
+    return std::ranges::any_of(origins_of(finding), [&](const Frame* origin) { return matches_origin(term, *origin); });
+  const auto is_matched = [&](const Frame& frame) { return matches_frame(term, frame); };
+  return is_matched(finding.trace.site) || std::ranges::any_of(finding.trace.stack, is_matched);
+}
+
+// A suggested term spells out a name, and for an origin a file with its function.
+bool matches_suggested(const Suppression::Term& term, const Suppression::Term& suggested) {
+  const std::string& name = suggested.pattern;
+  if (term.kind != suggested.kind || (!term.line_digest.empty() && term.line_digest != suggested.line_digest))
+    return false;
+  return term.pattern == name || matches_tail(term.pattern, name, "/") ||
+         (term.kind == Kind::kOrigin && matches_tail(term.pattern, name.substr(0, name.rfind(':')), "/"));
+}
+
 }  // namespace
 
 bool Suppression::matches(const Finding& finding) const {
-  return std::all_of(terms.begin(), terms.end(), [&](const Term& term) {
-    if (term.kind == Kind::kRule) return matches_tail(term.pattern, finding.rule, "");
-    if (term.kind == Kind::kOrigin)
-      return std::ranges::any_of(origins_of(finding),
-                                 [&](const Frame* origin) { return matches_origin(term, *origin); });
-    const auto& stack = finding.trace.stack;
-    const auto matches_term = [&](const Frame& frame) { return matches_frame(term, frame); };
-    return matches_term(finding.trace.site) || std::any_of(stack.begin(), stack.end(), matches_term);
+  return std::ranges::all_of(terms, [&](const Term& term) { return matches_finding(term, finding); });
+}
+
+bool Suppression::covers(const Suppression& suggested, const Finding& finding) const {
+  const bool is_same_site = std::ranges::all_of(
+      suggested.terms, [&](const Term& term) { return term.kind == Kind::kOrigin || matches_finding(term, finding); });
+  return std::ranges::all_of(terms, [&](const Term& term) {
+    if (term.kind != Kind::kOrigin && is_same_site) return matches_finding(term, finding);
+    return std::ranges::any_of(suggested.terms, [&](const Term& other) { return matches_suggested(term, other); });
   });
 }
 

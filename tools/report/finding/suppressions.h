@@ -23,6 +23,9 @@ struct Suppression {
   std::int64_t line = 0;
 
   bool matches(const Finding& finding) const;
+
+  // Whether it silences what `suggested` was written for: another site or origin that was merged into the finding.
+  bool covers(const Suppression& suggested, const Finding& finding) const;
 };
 
 struct Suppressions {

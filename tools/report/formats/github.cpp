@@ -71,6 +71,8 @@ std::string github_annotations(const JobReport& report, const std::string& root)
     const char* level = report.fails_for_gaps() ? "error" : "warning";
     lines += annotation(level, "title=devguard", shortened(printable("Incomplete: " + join(report.gaps, " ")), 4000));
   }
+  if (report.fails_for_its_end())
+    lines += annotation("error", "title=devguard", shortened(printable(join(endings(report), " ")), 4000));
   if (report.lacks_required_cuda()) lines += annotation("error", "title=devguard", coverage(report));
   if (report.simulated && report.simulated->inconclusive) {
     lines += annotation("warning", "title=devguard",
@@ -80,7 +82,7 @@ std::string github_annotations(const JobReport& report, const std::string& root)
 }
 
 std::string github_step_summary(const JobReport& report, const std::string& root) {
-  std::string page = concat("\n### devguard: ", tally(report), "\n\n", markdown_escaped(coverage(report)), "\n\n");
+  std::string page = concat("\n### devguard: ", heading(report), "\n\n", markdown_escaped(coverage(report)), "\n\n");
   for (const auto& sentence : caveats(report, {false, root})) {
     if (page.size() < kMaxSummaryBytes / 2) append(page, "- ", markdown_escaped(sentence), '\n');
   }

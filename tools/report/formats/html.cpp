@@ -147,18 +147,6 @@ std::string stuck_html(const JobReport& report, const std::string& root) {
   return html;
 }
 
-// A job that hung for a reason that devguard cannot see ends in one of these ways, and must not look clean.
-std::string heading(const JobReport& report) {
-  const bool was_killed = report.command_status.value_or(0) > 128;
-  if (!report.findings.empty() || !report.waits.empty() || !(report.timed_out || was_killed || report.crashed))
-    return tally(report);
-  return concat("the job ",
-                report.timed_out ? "ran out of time"
-                : was_killed     ? "was killed"
-                                 : "failed or was killed",
-                report.gaps.empty() ? "" : ", incomplete");
-}
-
 }  // namespace
 
 std::string html_report(const JobReport& report, const std::string& root) {

@@ -138,6 +138,7 @@ std::string json_report(const JobReport& report, const std::string& /*root*/) {
               {"collectives", known_list(report.collectives, collectives_json)},
               {"cut_short", known_list(report.cuts)},
               {"crashed", flag(report.crashed)},
+              {"unexplained_failure", flag(report.has_unexplained_failure)},
               {"did_work", report.did_work},
               {"simulated", simulated ? simulated_json(*simulated) : Json()},
               {"inconclusive", simulated ? Json(simulated->inconclusive) : Json()},

@@ -67,7 +67,7 @@ Suite::Case job_case(const JobReport& report, const std::string& root) {
   } else if (report.fails_for_gaps()) {
     test.outcome = Outcome::kError;
     test.message = "Incomplete: " + report.gaps.front();
-  } else if ((!bad_ends.empty() || report.exit_code != 0) && !report.failed()) {
+  } else if (((!bad_ends.empty() || report.exit_code != 0) && !report.failed()) || report.ended_unexplained()) {
     test.outcome = Outcome::kError;
     test.message = bad_ends.empty() ? concat("The run ended with status ", report.exit_code, '.') : join(bad_ends, " ");
   } else if (report.simulated && report.simulated->inconclusive) {

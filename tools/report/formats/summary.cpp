@@ -8,6 +8,7 @@
 #include "tools/report/formats/fit.h"
 #include "tools/report/formats/memory_text.h"
 #include "tools/report/formats/provoked_text.h"
+#include "tools/report/merge/tests_reached.h"
 #include "tools/schema/rules.h"
 #include "tools/schema/runner_commands.h"
 #include "tools/schema/signature.h"
@@ -199,6 +200,23 @@ std::string under_console_line(const MergedFinding& merged, const Style& style, 
   return concat(console_line(merged.finding, style), '\n', body);
 }
 
+// A run sums up its own node alone, and a rank that never uses CUDA has no log, so this fails nothing.
+std::vector<int> ranks_without_logs(const JobReport& report) {
+  constexpr int kMaxRanks = 1 << 20;
+  if (!report.read_back || (report.simulated && report.simulated->only_rank >= 0)) return {};
+  std::set<int> logged;
+  int size = 0;
+  for (const Process& process : report.processes) {
+    logged.insert(process.rank);
+    size = std::max(size, process.rank >= 0 ? process.world_size : 0);
+  }
+  std::vector<int> missing;
+  for (int rank = 0; rank < std::min(size, kMaxRanks); ++rank) {
+    if (!logged.contains(rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
 // The stack comes first, as in a traceback, so that the cause and the fix are the last lines on the screen.
 std::string closing_report(const MergedFinding& merged, const Style& style) {
   return concat("\nFor the error below:\n", reference(merged.finding, style), '\n',
@@ -220,6 +238,18 @@ std::string tally(const JobReport& report) {
   if (report.simulated && report.simulated->inconclusive) parts.emplace_back("inconclusive");
   if (!report.gaps.empty()) parts.emplace_back("incomplete");
   return join(parts, ", ");
+}
+
+std::string heading(const JobReport& report) {
+  const int status = report.command_status.value_or(0);
+  const bool is_told = !report.findings.empty() || !report.waits.empty() || report.hung;
+  if (is_told || !(report.timed_out || report.crashed || report.has_unexplained_failure)) return tally(report);
+  return concat("the job ",
+                report.timed_out ? "ran out of time"
+                : status > 128   ? "was killed"
+                : status > 0     ? "failed"
+                                 : "failed or was killed",
+                report.gaps.empty() ? "" : ", incomplete");
 }
 
 std::string coverage(const JobReport& report) {
@@ -265,6 +295,11 @@ std::vector<std::string> caveats(const JobReport& report, const Style& style) {
     lines.push_back(concat("These are the logs of ", report.runs, " invocations of devguard, merged."));
   std::ranges::move(endings(report), std::back_inserter(lines));
   lines.insert(lines.end(), report.waits.begin(), report.waits.end());
+  if (const auto ranks = ranks_without_logs(report); !ranks.empty())
+    lines.push_back(concat("There is no log of ", ranks_label(ranks), ". Any GPU work there is not in this report."));
+  const auto is_accepted = [](const MergedFinding& merged) { return is_marker(merged.finding.suppressed); };
+  if (const auto accepted = std::ranges::count_if(report.suppressed, is_accepted); accepted > 0)
+    lines.push_back(concat("The tests accept ", accepted, " of the suppressed findings."));
   if (died_of_a_mismatch(report) && !report.kept_going && !report.read_back)
     lines.emplace_back("--keep-going goes past a mismatch, so that one run shows them all.");
   if (!report.provoked.mode.empty()) lines.push_back(provoked_sentence(report.provoked));

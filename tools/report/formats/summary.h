@@ -13,6 +13,9 @@ namespace devguard::report {
 // "1 error, 2 warnings"
 std::string tally(const JobReport& report);
 
+// The tally, unless that would make a job look clean that did not get to its end.
+std::string heading(const JobReport& report);
+
 // "Checked 5,210 CUDA calls and 96 launches in 1 process."
 std::string coverage(const JobReport& report);
 

@@ -25,7 +25,7 @@ void add_to_table(const CollectiveFinding& found, FindingTable& table) {
   entry->from_merge = true;
   if (entry->wants_words(finding.severity, history.time))
     table.set_words(*entry, finding, history.time, history.process.folder);
-  entry->reached.add("", finding.severity, history.time);
+  entry->reached.add(table.job_of(history.process.run), "", finding.severity, history.time);
   entry->add(finding.severity, 1, history.time, -1);
   for (const RecordedCall* call : found.calls) add_rank(entry->ranks, call->seat->label);
   for (const RankHistory* waiter : found.awaiting_ids) add_rank(entry->ranks, waiter->process.rank);

@@ -1,6 +1,7 @@
 #include "tools/report/merge/finding_table.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "tools/report/base/files.h"
 #include "tools/report/base/text.h"
@@ -125,9 +126,9 @@ void FindingTable::Entry::add_suppression_line(const Record& record) {
     suppression_lines.insert(suppression_for(record.finding()));
 }
 
-void FindingTable::accept(std::string_view test, const std::vector<std::string>& rules) {
+void FindingTable::accept(JobId job, std::string_view test, const std::vector<std::string>& rules) {
   if (test.empty()) return;
-  auto& known = accepted_[std::string(test)];
+  auto& known = accepted_[{job, std::string(test)}];
   known.insert(known.end(), rules.begin(), rules.end());
 }
 
@@ -137,6 +138,29 @@ std::string FindingTable::suppression_of(const Finding& finding) {
     if (!line.matches(finding)) continue;
     used_suppressions_.insert(line.text);
     if (first.empty()) first = line.text;
+  }
+  return first;
+}
+
+JobId FindingTable::job_of(std::string_view run) {
+  const auto known = jobs_by_run_.find(run);
+  return known != jobs_by_run_.end() ? known->second : jobs_by_run_[std::string(run)] = new_job();
+}
+
+std::string FindingTable::suppression_of(const Finding& finding, const std::vector<std::string>& suggested) {
+  std::string first = suppression_of(finding);
+  if (suppressions_.lines.empty()) return first;
+  Suppressions others;
+  // The first is the finding's own.
+  for (const std::string& text : suggested | std::views::drop(1)) others.add_line(text, 0);
+  for (const Suppression& other : others.lines) {
+    const auto covers = [&](const Suppression& line) { return line.covers(other, finding); };
+    const auto line = std::ranges::find_if(suppressions_.lines, covers);
+    if (line == suppressions_.lines.end()) {
+      first = finding.suppressed;
+    } else {
+      used_suppressions_.insert(line->text);
+    }
   }
   return first;
 }
@@ -203,11 +227,16 @@ void FindingTable::finish(JobReport& report) {
     entry->finding.severity = entry->severity;
     gather_sites(*entry);
     gather_tests(*entry, accepted_);
+    // An error that its tests accept has failed nothing.
+    if (entry->severity == Severity::kError && !is_marker(entry->finding.suppressed)) {
+      for (const JobId job : entry->reached.jobs()) failed_jobs_.erase(job);
+    }
     entry->finding.suppression_lines.assign(entry->suppression_lines.begin(), entry->suppression_lines.end());
     mask_secrets(entry->finding);
     auto& list = entry->finding.suppressed.empty() ? report.findings : report.suppressed;
     list.push_back(std::move(*static_cast<MergedFinding*>(entry)));
   }
+  report.has_unexplained_failure |= !failed_jobs_.empty();
   for (const auto& line : suppressions_.lines) {
     if (!used_suppressions_.contains(line.text)) {
       report.unused_suppressions.push_back({concat(suppressions_.path, ':', line.line), line.text});

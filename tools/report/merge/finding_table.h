@@ -44,6 +44,9 @@ class FindingTable {
   std::string suppression_of(const Record& record);
   std::string suppression_of(const Finding& finding);
 
+  // For a report's finding, which may stand for other sites and origins too. `suggested` has a line for each.
+  std::string suppression_of(const Finding& finding, const std::vector<std::string>& suggested);
+
   // Null once there are too many distinct findings, unless this is the first of its severity to be left out.
   Entry* entry(std::string_view fingerprint, const std::string& suppression, Severity severity);
 
@@ -51,7 +54,14 @@ class FindingTable {
   void set_words(Entry& entry, Finding finding, std::int64_t time, const std::string& folder);
 
   // A finding is suppressed if each test that it would fail accepts its rule.
-  void accept(std::string_view test, const std::vector<std::string>& rules);
+  void accept(JobId job, std::string_view test, const std::vector<std::string>& rules);
+
+  // The job of the logs that name this run, or that name none. Any other input gets a new one.
+  JobId job_of(std::string_view run);
+  JobId new_job() { return JobId{job_count_++}; }
+
+  // The job did not end well. Only an error of its own can explain that.
+  void add_failure(JobId job) { failed_jobs_.insert(job); }
 
   // Moves the findings into the report.
   void finish(JobReport& report);
@@ -65,6 +75,9 @@ class FindingTable {
   std::size_t held_bytes_ = 0;
   bool stacks_dropped_ = false;
   AcceptedRules accepted_;
+  std::map<std::string, JobId, std::less<>> jobs_by_run_;
+  int job_count_ = 0;
+  std::set<JobId> failed_jobs_;
   std::size_t suppressed_count_ = 0;
   bool suppressed_left_out_ = false;
   std::int64_t left_out_ = 0;

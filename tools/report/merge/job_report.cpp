@@ -35,10 +35,9 @@ bool JobReport::failed() const {
 
 bool JobReport::fails_for_gaps() const { return has_unreadable_input || (fail_on && !gaps.empty()); }
 
-bool JobReport::fails_for_its_end() const {
-  const auto is_error = [](const MergedFinding& merged) { return merged.finding.severity == Severity::kError; };
-  return read_back && fail_on && (timed_out || crashed || !failed_runs.empty()) &&
-         std::ranges::none_of(findings, is_error) && std::ranges::none_of(suppressed, is_error);
+// A suppressed error can explain a crash, but a job that was stopped may have gone on from it.
+bool JobReport::ended_unexplained() const {
+  return has_unexplained_failure || ((timed_out || hung) && count(Severity::kError) == 0);
 }
 
 int JobReport::verdict() const {

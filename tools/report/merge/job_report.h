@@ -17,6 +17,7 @@ struct Process {
   std::string host;
   int pid = -1;
   int parent = -1;
+  int starter = -1;  // Of a worker.
   int rank = -1;
   int local_rank = -1;
   int world_size = -1;
@@ -27,6 +28,7 @@ struct Process {
   std::vector<GpuUse> gpus;
   std::int64_t started = 0;
   std::int64_t ended = 0;
+  std::int64_t records = 0;
   bool did_work = false;  // It made a launch, a copy or a library call.
   bool exited = false;
   bool succeeded = false;  // It exited with status 0, so it did all the work that it meant to.
@@ -169,8 +171,9 @@ struct JobReport {
   bool kept_going = false;
   std::optional<int> command_status;  // Of several runs, that of the first to fail by itself.
   std::set<FailedRun> failed_runs;
-  bool crashed = false;    // The logs of a job that ran without the CLI show that it did not end well.
-  bool read_back = false;  // By `devguard report`.
+  bool crashed = false;                  // The logs of a job that ran without the CLI show that it did not end well.
+  bool has_unexplained_failure = false;  // Some job failed or crashed, and had no error.
+  bool read_back = false;                // By `devguard report`.
 
   // The verdict.
   std::optional<Severity> fail_on = Severity::kError;
@@ -183,8 +186,9 @@ struct JobReport {
   bool failed() const;
   bool fails_for_gaps() const;
 
-  // The logs that were read back are of a job that did not get to its end, and no finding is to blame.
-  bool fails_for_its_end() const;
+  // A job did not get to its end, and no finding is to blame.
+  bool ended_unexplained() const;
+  bool fails_for_its_end() const { return read_back && fail_on && ended_unexplained(); }
 
   // The exit status that the findings and the gaps call for.
   int verdict() const;

@@ -9,9 +9,9 @@ namespace devguard::report {
 namespace {
 
 void decide_unhandled(JobEvidence& evidence) {
-  for (const auto& [key_and_test, time] : evidence.unhandled) {
-    const std::string& test = key_and_test.second;
-    const auto& entries = evidence.notes_by_key[key_and_test.first];
+  for (const auto& [error, time] : evidence.unhandled) {
+    const std::string& test = std::get<1>(error);
+    const auto& entries = evidence.notes_by_key[std::get<0>(error)];
     // Another test may have caught an error of the same line.
     const auto is_of_test = [&](const FindingTable::Entry* entry) { return entry->reached.has(test); };
     const bool test_has_one = std::ranges::any_of(entries, is_of_test);
@@ -19,7 +19,7 @@ void decide_unhandled(JobEvidence& evidence) {
       if (test_has_one && !is_of_test(entry)) continue;
       entry->severity = Severity::kError;
       entry->from_pytorch = true;
-      if (test_has_one || !test.empty()) entry->reached.add(test, Severity::kError, time);
+      if (test_has_one || !test.empty()) entry->reached.add(std::get<JobId>(error), test, Severity::kError, time);
     }
   }
 }
@@ -28,6 +28,8 @@ void decide_stray_contexts(JobEvidence& evidence, const JobReport& report, Findi
   const StrayContexts strays(report.processes);
   for (auto& context : evidence.contexts) {
     const Process& owner = report.processes[context.process];
+    // Provoking opens cuda:0 and leaves it idle.
+    if (evidence.provoked_runs.contains(owner.run)) continue;
     const auto stray = strays.judge(owner, context.uuid);
     if (!stray) continue;
     FindingTable::Entry& entry = *context.entry;
@@ -40,7 +42,7 @@ void decide_stray_contexts(JobEvidence& evidence, const JobReport& report, Findi
       finding.details.push_back(stray->evidence);
       table.set_words(entry, std::move(finding), context.time, owner.folder);
     }
-    entry.reached.add(context.test, stray->severity, context.time);
+    entry.reached.add(table.job_of(owner.run), context.test, stray->severity, context.time);
     entry.add(stray->severity, context.logged ? 0 : 1, context.time, owner.rank);
   }
 }
@@ -62,9 +64,8 @@ void decide_refusals(const JobEvidence& evidence, JobReport& report) {
 
 void decide_job_verdicts(JobEvidence& evidence, JobReport& report, FindingTable& table) {
   decide_unhandled(evidence);
-  // Provoking opens cuda:0 and leaves it idle.
-  if (report.provoked.mode.empty()) decide_stray_contexts(evidence, report, table);
-  if (!report.provoked.mode.empty() && report.provoked.reached_gpu == 0)
+  decide_stray_contexts(evidence, report, table);
+  if (!std::ranges::includes(evidence.runs_that_reached_a_gpu, evidence.provoked_runs))
     report.add_gap("No call from the tests or the script into a library could be provoked.");
   if (report.shim) decide_refusals(evidence, report);
 }

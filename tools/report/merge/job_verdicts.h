@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "tools/report/merge/finding_table.h"
@@ -25,7 +26,9 @@ struct JobEvidence {
   };
 
   std::vector<Context> contexts;
-  std::map<std::pair<std::string, std::string>, std::int64_t> unhandled;  // An error's time, by key and test.
+  std::map<std::tuple<std::string, std::string, JobId>, std::int64_t> unhandled;  // Its time, by key, test and job.
+  std::set<std::string> provoked_runs;
+  std::set<std::string> runs_that_reached_a_gpu;
   std::map<std::string, std::set<FindingTable::Entry*>> notes_by_key;
   std::set<std::pair<int, std::string>> refused;  // Processes, and their modules with a static runtime.
   std::set<std::string> reasons_for_no_gpu;

@@ -8,9 +8,17 @@ bool accepts(const std::vector<std::string>& rules, std::string_view rule) {
   return std::ranges::any_of(rules, [&](const std::string& each) { return each == rule || each == kEveryRule; });
 }
 
-void TestsReached::add(std::string_view test, Severity severity, std::int64_t time) {
-  Reach& reach = tests_.try_emplace(std::string(test), Reach{severity, time}).first->second;
-  reach = {std::max(reach.severity, severity), std::min(reach.time, time)};
+void TestsReached::add(JobId job, std::string_view test, Severity severity, std::int64_t time) {
+  Reach& reach = tests_.try_emplace(std::string(test), Reach{severity, time, {}}).first->second;
+  reach.severity = std::max(reach.severity, severity);
+  reach.time = std::min(reach.time, time);
+  if (severity > Severity::kNote) reach.jobs.insert(job);
+}
+
+std::set<JobId> TestsReached::jobs() const {
+  std::set<JobId> all;
+  for (const auto& [name, reach] : tests_) all.insert(reach.jobs.begin(), reach.jobs.end());
+  return all;
 }
 
 std::vector<std::string> TestsReached::names() const {
@@ -30,11 +38,12 @@ std::vector<std::string> TestsReached::names() const {
 std::string_view TestsReached::accepted_by(const AcceptedRules& accepted, std::string_view rule) const {
   std::string_view marker;
   for (const auto& [name, reach] : tests_) {
-    if (reach.severity == Severity::kNote) continue;
-    const auto rules = accepted.find(name);
-    if (rules == accepted.end() || !accepts(rules->second, rule)) return {};
-    if (std::ranges::count(rules->second, rule) > 0) marker = "devguard_expect";
-    if (marker.empty()) marker = "xfail";
+    for (const JobId job : reach.jobs) {
+      const auto rules = accepted.find({job, name});
+      if (rules == accepted.end() || !accepts(rules->second, rule)) return {};
+      if (std::ranges::count(rules->second, rule) > 0) marker = kExpectMarker;
+      if (marker.empty()) marker = kXfailMarker;
+    }
   }
   return marker;
 }

@@ -1,6 +1,7 @@
 #include "tools/report/readers/console_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/report/base/text.h"
 #include "tools/schema/rules.h"
@@ -211,10 +212,17 @@ void ConsoleReader::add_follow_up(std::string_view line, int rank) {
     return at == kNowhere ? "" : trim(line.substr(at + start.size()));
   };
   if (const auto gap = after("  Incomplete: "); !gap.empty()) report_.add_gap(gap);
-  if (const int status = leading_number(after("  The job ended with status ")); status > 0)
-    report_.add_command_status(status);
+  const int status = leading_number(after("  The job ended with status "));
+  const bool crashed = !after("  A process of the job failed").empty();
+  if (status > 0) report_.add_command_status(status);
+  if (status > 0 || crashed) table_.add_failure(job_);
+  report_.crashed |= crashed;
   if (!after("  The job ran out of time").empty()) report_.add_timeout(kTimeoutStatus);
-  report_.crashed |= !after("  A process of the job failed").empty();
+  if (!after("  The job would have hung").empty()) {
+    report_.hung = true;
+    report_.add_command_status(kFailedStatus);
+  }
+  add_count(accepted_, leading_number(after("  The tests accept ")));
   const auto last = last_of_rank_.find(rank);
   if (last == last_of_rank_.end()) return;
   FindingTable::Entry& entry = *last->second;
@@ -231,9 +239,15 @@ void ConsoleReader::add_follow_up(std::string_view line, int rank) {
 }
 
 void ConsoleReader::end_run() {
+  const auto is_unlisted = [](const auto& row) {
+    return row.second.summary_count == 0 && row.second.severity > Severity::kNote;
+  };
+  if (std::ranges::count_if(tallies_, is_unlisted) <= std::exchange(accepted_, 0)) std::erase_if(tallies_, is_unlisted);
   for (const auto& [entry, tally] : tallies_) {
     entry->add(tally.severity, std::max(tally.live_lines, tally.summary_count), tally.order, -1);
+    entry->reached.add(job_, "", tally.severity, tally.order);
   }
+  job_ = table_.new_job();
   tallies_.clear();
   by_rule_and_line_.clear();
   last_of_rank_.clear();

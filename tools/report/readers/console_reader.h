@@ -46,6 +46,8 @@ class ConsoleReader {
   std::int64_t unfinished_runs_ = 0;
   std::map<Severity, std::int64_t> unlisted_;  // What the summaries count, less the lines that were found.
   bool said_incomplete_ = false;
+  JobId job_ = table_.new_job();
+  std::int64_t accepted_ = 0;  // The findings that a summary leaves out, although they were printed.
   std::multimap<std::string, FindingTable::Entry*> by_rule_and_line_;
   bool in_summary_ = false;
   std::int64_t order_ = 0;

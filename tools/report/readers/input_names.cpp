@@ -29,7 +29,7 @@ bool is_capture_name(std::string_view name) { return is_named(name, "@(!(a).out|
 
 bool may_be_input_name(std::string_view name) {
   return is_capture_name(name) || is_named(name, "*.@(jsonl|ndjson|json|zip|tar|tgz)") ||
-         name.ends_with(kUnloggedSuffix);
+         name.ends_with(kUnloggedSuffix) || name.ends_with(kUnfinishedSuffix);
 }
 
 }  // namespace devguard::report

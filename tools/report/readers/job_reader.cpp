@@ -85,6 +85,10 @@ void JobReader::read_bytes(const std::string& name, const ByteSource& bytes, int
     ++recognized_;
     return report_.add_gap(concat("A process failed to log something, or was killed while it did (", name, ")."));
   }
+  if (name.ends_with(kUnfinishedSuffix)) {
+    ++recognized_;
+    return readers_.logs.add_unfinished_starter(std::filesystem::path(name).stem());
+  }
   if (depth > kMaxArchiveDepth) throw InputError(concat("archives are nested past the limit of ", kMaxArchiveDepth));
   unpack(bytes, [&](const std::optional<std::string>& member, const ByteSource& content) {
     if (!member) return read_text(name, content);

@@ -36,7 +36,8 @@ void add_folded_site(const Record& record, const std::string& fingerprint, Findi
     entry.other_sites.push_back({"The same cause made a call fail", {.stack = {}, .site = site}});
 }
 
-void add_provoked(const Record& record, JobReport& report) {
+void add_provoked(const Record& record, JobReport& report, JobEvidence& evidence) {
+  if (record.boolean("reached_gpu") == true) evidence.runs_that_reached_a_gpu.emplace(record.text("run"));
   if (const auto gap = record.text("gap"); !gap.empty()) report.add_gap(gap);
   if (const auto notice = record.text("notice"); !notice.empty()) report.add_notice(notice);
   report.provoked.tests += record.boolean("is_test") == true;
@@ -75,6 +76,7 @@ Process process_of(const Record& record) {
   process.host = record.text("host");
   process.pid = record.index("pid");
   process.parent = record.index("parent");
+  process.starter = record.index("starter");
   process.rank = record.index("rank");
   process.local_rank = record.index("local_rank");
   process.world_size = record.index("world_size");
@@ -110,6 +112,12 @@ void read_cluster(const Record& record, const std::string& prefix, Simulation& s
 }
 
 std::optional<std::string> LogReader::add(const Record& record) {
+  auto problem = add_by_type(record);
+  if (in_process_) ++process().records;
+  return problem;
+}
+
+std::optional<std::string> LogReader::add_by_type(const Record& record) {
   const auto type = record.text("type");
   // Most records are of these kinds.
   if (type == "update") {
@@ -136,11 +144,12 @@ std::optional<std::string> LogReader::add(const Record& record) {
     if (!other_run) add_simulator_event(record);
     return std::nullopt;
   }
-  if (type == "provoked" && !other_run) add_provoked(record, report_);
-  if (type == "accepted" && !other_run) table_.accept(record.text("test"), record.texts("rules"));
+  if (type == "provoked" && !other_run) add_provoked(record, report_, evidence_);
+  if (type == "accepted" && !other_run) table_.accept(table_.job_of(run), record.text("test"), record.texts("rules"));
   if (ignoring_) return std::nullopt;
   if (type == "process") {
     process() = process_of(record);
+    job_ = table_.job_of(run);
   } else if (type == "usage") {
     add_usage(record);
   } else if (type == "memory") {
@@ -154,7 +163,7 @@ std::optional<std::string> LogReader::add(const Record& record) {
   } else if (type == "context") {
     add_context(record);
   } else if (type == "unhandled") {
-    evidence_.unhandled.try_emplace({std::string(record.text("key")), std::string(record.text("test"))},
+    evidence_.unhandled.try_emplace({std::string(record.text("key")), std::string(record.text("test")), job_},
                                     record.number("time").value_or(0));
   } else if (type == "notice") {
     report_.add_notice(record.text("text"));
@@ -177,19 +186,17 @@ std::optional<std::string> LogReader::add(const Record& record) {
   } else if (type == "kept") {
     report_.kept_in = record.text("path");
   } else if (type == "end") {
-    in_run_ = false;
-    report_.hung |= record.boolean("hung") == true;
-    if (const auto time = record.number("stop_time"))
-      report_.stop_time = std::min(*time, report_.stop_time.value_or(*time));
-    const int status = std::max(record.index("exit_code"), 0);
-    record.boolean("timed_out") == true ? report_.add_timeout(status) : report_.add_command_status(status, run_host_);
+    add_end(record);
   }
   return std::nullopt;
 }
 
 // A log whose first line is damaged still counts as a process.
 Process& LogReader::process() {
-  if (!in_process_) report_.processes.emplace_back();
+  if (!in_process_) {
+    report_.processes.emplace_back();
+    job_ = table_.job_of("");
+  }
   in_process_ = true;
   return report_.processes.back();
 }
@@ -214,7 +221,7 @@ std::optional<std::string> LogReader::add_finding(const Record& record) {
   sighting.count = std::max<std::int64_t>(record.number("count").value_or(1), 1);
   sighting.time = sighting.test_time = record.number("time").value_or(0);
   sighting.test = record.text("test");
-  sighting.entry->reached.add(sighting.test, *severity, sighting.time);
+  sighting.entry->reached.add(job_, sighting.test, *severity, sighting.time);
   sighting.pending = record.boolean("pending").value_or(false);
   sighting.key = record.text("key");
   if (sighting.is_folded) {
@@ -245,7 +252,8 @@ void LogReader::add_update(const Record& record) {
     if (sighting.severity == Severity::kNote && severity == Severity::kError) sighting.entry->from_pytorch = true;
     sighting.severity = *severity;
     // An update that comes after its test only confirms an `unhandled` record.
-    if (record.text("test") == sighting.test) sighting.entry->reached.add(sighting.test, *severity, sighting.test_time);
+    if (record.text("test") == sighting.test)
+      sighting.entry->reached.add(job_, sighting.test, *severity, sighting.test_time);
     take_words(sighting);
   }
   sighting.count = std::max(sighting.count, record.number("count").value_or(0));
@@ -258,7 +266,7 @@ void LogReader::add_repeat(const Record& record) {
   Sighting& sighting = found->second;
   sighting.test = record.text("test");
   sighting.test_time = record.number("time").value_or(sighting.time);
-  sighting.entry->reached.add(sighting.test, sighting.first_severity, sighting.test_time);
+  sighting.entry->reached.add(job_, sighting.test, sighting.first_severity, sighting.test_time);
 }
 
 void LogReader::add_usage(const Record& record) {
@@ -329,10 +337,14 @@ void LogReader::add_run(const Record& record) {
   ++report_.runs;
   in_run_ = true;
   run_host_ = record.text("host");
-  logged_runs_.emplace(record.text("run"));
+  run_id_ = record.text("run");
+  endings_.runs.try_emplace(run_id_);
   report_.command = masked_command(record.texts("command"));
   report_.kept_going |= record.boolean("keep_going").value_or(false);
-  if (const auto mode = record.text("provoke"); !mode.empty()) report_.provoked.mode = shortened(mode, 20);
+  if (const auto mode = record.text("provoke"); !mode.empty()) {
+    report_.provoked.mode = shortened(mode, 20);
+    evidence_.provoked_runs.insert(run_id_);
+  }
   report_.shim = record.boolean("shim").value_or(true);
   if (const int devices = record.index("simulated.devices"); devices >= 0) {
     if (!report_.simulated) report_.simulated.emplace();
@@ -340,6 +352,19 @@ void LogReader::add_run(const Record& record) {
     report_.simulated->values = record.text("simulated.values");
     read_cluster(record, "simulated.", *report_.simulated);
   }
+}
+
+void LogReader::add_end(const Record& record) {
+  in_run_ = false;
+  report_.hung |= record.boolean("hung") == true;
+  if (const auto time = record.number("stop_time"))
+    report_.stop_time = std::min(*time, report_.stop_time.value_or(*time));
+  const int status = std::max(record.index("exit_code"), 0);
+  const std::vector<int> running = record.indices("still_running");
+  endings_.runs[run_id_] = {record.number("records").value_or(0), {running.begin(), running.end()}};
+  if (record.boolean("timed_out") == true) return report_.add_timeout(status);
+  report_.add_command_status(status, run_host_);
+  if (status != 0) table_.add_failure(table_.job_of(run_id_));
 }
 
 void LogReader::add_simulator_event(const Record& record) {
@@ -402,13 +427,12 @@ void LogReader::end_file() {
   if (in_process_) {
     const bool running = !process().exited && run_.still_running.contains(process().pid);
     const bool killed = !process().exited && !running;
-    if (running && !process().gpus.empty())
-      report_.add_gap(concat("Process ", process().pid, " outlived the command, and still uses a GPU."));
+    if (running) add_gap_for_outliving(process(), report_);
     for (auto& [id, sighting] : sightings_) {
       if (killed && sighting.pending && sighting.severity == Severity::kNote) {
         sighting.severity = Severity::kError;
         sighting.entry->from_pytorch = true;
-        sighting.entry->reached.add(sighting.test, Severity::kError, sighting.test_time);
+        sighting.entry->reached.add(job_, sighting.test, Severity::kError, sighting.test_time);
       }
       settle(sighting);
     }
@@ -428,12 +452,8 @@ void LogReader::finish() {
   if (report_.runs > 0 && report_.simulated && report_.simulated->devices < 0) report_.simulated.reset();
   if (report_.processes.empty() && report_.runs == 0) return;
   report_.checked = {.processes = static_cast<std::int64_t>(report_.processes.size()), .known = true};
-  std::set<std::pair<std::string_view, int>> logged_ids;
-  for (const auto& logged : report_.processes) logged_ids.emplace(logged.host, logged.pid);
+  if (run_.id.empty()) judge_endings(endings_, report_, table_);
   for (const auto& logged : report_.processes) {
-    // What became of a worker is for its parent to judge.
-    const bool is_worker = logged.rank < 0 && logged.parent >= 0 && logged_ids.contains({logged.host, logged.parent});
-    report_.crashed |= run_.id.empty() && !logged_runs_.contains(logged.run) && !logged.succeeded && !is_worker;
     report_.did_work |= logged.did_work;
     add_count(report_.checked.calls, logged.calls);
     add_count(report_.checked.launches, logged.launches);

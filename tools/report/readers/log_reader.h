@@ -12,6 +12,7 @@
 #include "tools/report/merge/finding_table.h"
 #include "tools/report/merge/job_report.h"
 #include "tools/report/merge/job_verdicts.h"
+#include "tools/report/merge/log_endings.h"
 
 namespace devguard::report {
 
@@ -40,6 +41,7 @@ class LogReader {
   // Gives what is wrong with the record, or nothing. Throws InputError for a schema that is too new.
   std::optional<std::string> add(const Record& record);
 
+  void add_unfinished_starter(std::string name) { endings_.unfinished_starters.insert(std::move(name)); }
   void end_file();
 
   // Makes the decisions that need every process.
@@ -65,6 +67,7 @@ class LogReader {
   };
 
   Process& process();
+  std::optional<std::string> add_by_type(const Record& record);
   std::optional<std::string> add_finding(const Record& record);
   void add_update(const Record& record);
   void add_repeat(const Record& record);
@@ -73,6 +76,7 @@ class LogReader {
   void add_usage(const Record& record);
   void add_stack(const Record& record);
   void add_run(const Record& record);
+  void add_end(const Record& record);
   void add_simulator_event(const Record& record);
   void take_words(Sighting& sighting);
   void settle(Sighting& sighting);
@@ -86,7 +90,9 @@ class LogReader {
   bool values_off_ = false;
   JobEvidence evidence_;
   std::string run_host_;
-  std::set<std::string> logged_runs_;
+  std::string run_id_;  // Of the run's log that is being read.
+  JobId job_{};         // Of the process's.
+  LogEndings endings_;
   std::set<std::string> seen_processes_;
   std::unordered_map<std::int64_t, Sighting> sightings_;
   Collectives collectives_;

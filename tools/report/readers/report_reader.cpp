@@ -32,9 +32,11 @@ bool add_processes(const Record& record, JobReport& report) {
   return true;
 }
 
-void add_finding(const Record& row, bool is_new, const std::string& folder, FindingTable& table) {
+void add_finding(const Record& row, bool is_new, const std::string& folder, JobId job, FindingTable& table) {
   Finding finding = row.finding();
-  FindingTable::Entry* entry = table.entry(fingerprint_of(row), table.suppression_of(finding), finding.severity);
+  const std::vector<std::string> suggested = row.texts("suppressions");
+  FindingTable::Entry* entry =
+      table.entry(fingerprint_of(row), table.suppression_of(finding, suggested), finding.severity);
   if (!entry) return;
   // A report gives the order of its findings, but no times.
   const std::int64_t time = INT64_MAX / 2;
@@ -46,10 +48,10 @@ void add_finding(const Record& row, bool is_new, const std::string& folder, Find
   entry->add_fixes(entry->finding.fingerprint, row.fixes());
   for (const int rank : row.indices("ranks")) add_rank(entry->ranks, rank);
   entry->add_suppression_line(row);
-  for (auto& line : row.texts("suppressions")) entry->suppression_lines.insert(std::move(line));
+  entry->suppression_lines.insert(suggested.begin(), suggested.end());
   std::int64_t order = time;
   for (const auto& test : row.has_list("tests") ? row.texts("tests") : std::vector{finding.test})
-    entry->reached.add(test, finding.severity, ++order);
+    entry->reached.add(job, test, finding.severity, ++order);
   if (entry->wants_words(finding.severity, time)) table.set_words(*entry, std::move(finding), time, folder);
 }
 
@@ -127,17 +129,19 @@ void add_run(const Record& record, JobReport& report) {
   });
 }
 
-void add_ending(const Record& record, JobReport& report) {
+// Gives whether a command failed by itself.
+bool add_ending(const Record& record, JobReport& report) {
   const int status = record.index("command_exit_code");
   const bool timed_out = record.boolean("timed_out").value_or(false);
   record.for_each("failed_runs", [&](const Record& row) {
     report.add_command_status(std::max(row.index("exit_code"), 0), row.text("host"));
   });
   // Release 0.1.0 has no `failed_runs`.
-  if (status >= 0 && !record.has_list("failed_runs") && !(timed_out && status == kTimeoutStatus))
-    report.add_command_status(status);
+  const bool is_own_status = status >= 0 && !(timed_out && status == kTimeoutStatus);
+  if (is_own_status && !record.has_list("failed_runs")) report.add_command_status(status);
   if (timed_out) report.add_timeout(kTimeoutStatus);
   if (status > 0 && report.runs == 1) report.command_status = status;
+  return record.has_list("failed_runs") || (is_own_status && status > 0);
 }
 
 }  // namespace
@@ -154,10 +158,14 @@ void add_report(const Record& record, JobReport& report, FindingTable& table) {
   record.for_each("processes", [&](const Record& row) {
     if (folder.empty()) folder = row.text("cwd");
   });
+  const JobId job = table.new_job();
   for (const char* list : {"findings", "suppressed"})
-    record.for_each(list, [&](const Record& row) { add_finding(row, is_new, folder, table); });
-  add_ending(record, report);
-  report.crashed |= record.boolean("crashed").value_or(false);
+    record.for_each(list, [&](const Record& row) { add_finding(row, is_new, folder, job, table); });
+  const bool crashed = record.boolean("crashed") == true;
+  if (add_ending(record, report) || crashed) table.add_failure(job);
+  report.crashed |= crashed;
+  // The report may itself be of several jobs.
+  report.has_unexplained_failure |= record.boolean("unexplained_failure") == true;
   for (const auto& notice : record.texts("notices")) report.add_notice(notice);
   for (const auto& cut : record.texts("cut_short")) report.add_cut(cut);
   for (const auto& gap : record.texts("gaps")) report.add_gap(gap);
