@@ -109,6 +109,29 @@ def test_a_script_and_its_patch(project):
     assert "fixes 1 of 1" in result.stderr and "job.py" not in (project / "fix.patch").read_text()
 
 
+def test_a_warning_does_not_excuse_a_scripts_crash(tmp_path):
+    (tmp_path / "library.py").write_text(
+        "import torch\ndef scale(x):\n    w = torch.ones(3)\n    w.to(x.device)\n    w.sum()\n    return x * 2\n"
+    )
+    (tmp_path / "job.py").write_text("import library, torch\nlibrary.scale(torch.zeros(3))\nraise OSError\n")
+    result = provoke(tmp_path, "inputs", PYTHON, "job.py")
+    assert (result.status, result.rules) == (2, ["discarded-move"]), result.stderr
+
+
+def test_a_class_that_cannot_be_set_up_counts_as_a_failed_test(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import unittest\nclass Case(unittest.TestCase):\n    setUpClass = lambda: 1 / 0\n    def test_it(self): pass\n"
+    )
+    result = provoke(tmp_path, "inputs", PYTHON, "-m", "unittest")
+    assert result.report["provoked"] == {"mode": "inputs", "tests": 1, "reached_gpu": 0, "failed": 1}
+
+
+def test_a_crashed_worker_of_xdist_is_a_gap(tmp_path):
+    (tmp_path / "test_it.py").write_text("import os\ndef test_it(): os._exit(1)")
+    result = provoke(tmp_path, "inputs", *PYTEST, "-n", 1)
+    assert result.status == 2 and "A process crashed while it ran a test" in result.stderr, result.stderr
+
+
 def test_split_says_that_it_needs_accelerate(project):
     (project / "site-packages/accelerate.py").write_text("raise ModuleNotFoundError(name='accelerate')")
     result = provoke(project, "split", *PYTEST, "split_suite.py")

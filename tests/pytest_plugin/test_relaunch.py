@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import HANG_LIMIT_S, PYTHON, run
+from harness import DEVGUARD, HANG_LIMIT_S, PYTHON, run
 from pytest_plugin.plugin_runs import PLUGIN, PYTEST, check
 
 FROM_A_SCRIPT = ["-c", "import pytest, sys; sys.exit(pytest.main(sys.argv[1:]))", "-p", "pytest_devguard"]
@@ -56,3 +56,25 @@ def test_coverage_run_keeps_its_data(tmp_path, settings):
 def test_a_test_finds_no_child_that_it_did_not_start(tmp_path):
     result = check(tmp_path, "def test_it():\n  with pytest.raises(ChildProcessError): os.waitpid(-1, os.WNOHANG)")
     assert result.status == 0 and "notices" not in result.report and "escaped" not in result.report
+
+
+@pytest.mark.parametrize(
+    "option, status",
+    [
+        ("--devguard-simulate=2", 0),
+        ("--devguard-simulate=3", 4),
+        ("--devguard-provoke=inputs", 4),
+        ("--devguard-options=--require-cuda", 4),
+    ],
+)
+def test_an_option_that_an_outer_devguard_would_not_carry_out_is_refused(tmp_path, option, status):
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    result = run(DEVGUARD, "--simulate", 2, *PYTEST, option, cwd=tmp_path, env=PLUGIN)
+    assert result.status == status and ("has no effect" in result.stderr) == bool(status), result.stderr
+
+
+def test_options_alone_start_devguard_unless_they_are_the_projects_settings(tmp_path):
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    option = "--devguard-options=--require-cuda"
+    assert run(*PYTEST, option, cwd=tmp_path, env=PLUGIN).status == 66
+    assert run(*PYTEST, cwd=tmp_path, env={**PLUGIN, "PYTEST_ADDOPTS": option}).status == 0

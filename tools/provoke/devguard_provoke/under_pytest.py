@@ -60,9 +60,12 @@ def pytest_runtest_protocol(item: Any) -> Generator[None, Any, None]:
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
 def pytest_runtest_logreport(report: Any) -> Generator[None, Any, None]:
     # xdist's controller runs no test, and what it hears of a worker's crash has to stand.
-    if progress.MODE and progress.current.command is not None:
+    is_own_failure = report.failed and not getattr(report, "has_devguard_finding", False)
+    if progress.MODE and progress.current.command is None and is_own_failure:
+        progress.log_gap("A process crashed while it ran a test. pytest's own summary names that test.")
+    elif progress.MODE and progress.current.command is not None:
         progress.current.was_skipped |= report.skipped and not hasattr(report, "wasxfail")
-        if report.failed and not getattr(report, "has_devguard_finding", False):
+        if is_own_failure:
             progress.current.has_failed = True
             report.outcome, report.wasxfail = "skipped", _OWN_FAILURE
     yield

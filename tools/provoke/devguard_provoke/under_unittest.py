@@ -42,6 +42,15 @@ def _run_suite(run: Callable[..., object], suite: Any, *arguments: object, **key
     return run(suite, *arguments, **keywords)
 
 
+def _add_error(add: Callable[..., None], result: object, test: Any, *arguments: object) -> None:
+    """What unittest blames for a failed setUpClass or setUpModule is no case. It counts as one failed test."""
+    if not isinstance(test, unittest.TestCase) and progress.current.command is None:
+        progress.start_test([])
+        progress.current.has_failed = True
+        progress.end_test()
+    add(result, test, *arguments)
+
+
 def _counts(result: object) -> tuple[int, int]:
     failures, errors, skipped = (len(getattr(result, name, ())) for name in ("failures", "errors", "skipped"))
     return failures + errors, skipped
@@ -74,3 +83,4 @@ def install() -> None:
     if progress.MODE:
         _around(unittest.TestProgram, "__init__", _start_program)
         _around(unittest.TestSuite, "run", _run_suite)
+        _around(unittest.TestResult, "addError", _add_error)

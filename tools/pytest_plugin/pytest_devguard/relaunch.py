@@ -70,6 +70,7 @@ def run_under_devguard(config: Any) -> int:
         command += ["--provoke", options.devguard_provoke]
     command += ["--", sys.executable]
     told = {"DEVGUARD_PROGRAM": devguard, "DEVGUARD_RUNNER_OUTPUTS": "\n".join(patterns_of_outputs(config))}
+    told["DEVGUARD_RELAUNCHED"] = "1"
     if _is_whole_process():
         as_typed = Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1]
         _become([*command, *map(os.fsdecode, as_typed)], {**os.environ, **told})
