@@ -95,6 +95,8 @@ def check_cpu_tensor_updated_through_gpu_indices():
     counts = torch.zeros(3)
     counts.index_put_((torch.tensor([1, 1, 2], device="cuda"),), torch.ones(3), accumulate=True)
     assert counts.tolist() == [0, 2, 1], counts
+    counts[torch.tensor([True, False, True], device="cuda")] = torch.tensor([5.0, 6.0])
+    assert counts.tolist() == [5, 2, 6], counts
 
 
 def check_sizes_that_depend_on_data():
@@ -378,6 +380,7 @@ def check_errors_stay_the_same():
     assert type(error) is RuntimeError and "Expected all tensors to be on the same device" in str(error)
     assert {frame.filename for frame in traceback.extract_tb(error.__traceback__)} == {__file__}
     assert "same device" in str(error_of(lambda: x.index_put_((x > 0,), torch.ones(3))))
+    assert "same device" in str(error_of(lambda: torch.ones(3).index_put_((x > 0,), x)))
     assert "not implemented for 'Long'" in str(error_of(lambda: x.long()[None] @ x.long()[:, None]))
     assert isinstance(error_of(lambda: x[torch.tensor([7], device=GPU)]), IndexError)
     assert (x + 1).sum() == 6

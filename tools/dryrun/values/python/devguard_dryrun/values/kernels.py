@@ -33,8 +33,8 @@ def is_busy() -> bool:
 
 
 def is_computed_in_rehearsals(name: str) -> bool:
-    """Indexing by a mask asks for this midway, and would skip its later checks if told that nothing is selected."""
-    return name == "aten::nonzero"
+    """Indexing by a mask asks for these midway, and would skip its later checks if told that nothing is selected."""
+    return name in ("aten::nonzero", "aten::nonzero.out")
 
 
 @contextlib.contextmanager
