@@ -108,3 +108,23 @@ print(loss.numpy())
 """
     result, patched = tried(tmp_path, code, "--keep-going")
     assert "solve(torch.ones(2, device=device)," in patched and "loss.cpu().numpy()" in patched, result.stderr
+
+
+def test_a_fix_that_breaks_its_own_line_in_another_way_gives_way(tmp_path):
+    code = """generator, x = torch.Generator().manual_seed(0), torch.ones(1, device=device)
+print((x + torch.multinomial(torch.ones(3), 1, generator=generator)).tolist())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert patched == code.replace("=generator)", "=generator).to(x.device)"), result.stderr
+    assert len(result.findings) == 1
+
+
+def test_items_of_a_table_on_the_cpu_are_updated_there(tmp_path):
+    code = """def count(counts, labels, weights):
+    counts[labels] += weights
+counts = torch.zeros(3)
+count(counts, torch.tensor([0, 2], device=device), torch.ones(2, device=device))
+print(counts.numpy())
+"""
+    result, patched = tried(tmp_path, code, "--keep-going")
+    assert "counts[labels.to(counts.device)] += weights.to(counts.device)" in patched, result.stderr

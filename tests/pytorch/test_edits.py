@@ -9,6 +9,7 @@ devices, moves, register, fix = (load(f"fixes.{name}") for name in ("devices", "
 stacks, tree, handlers = load("python.stacks"), load("source.tree"), load("source.handlers")
 BESIDE_X = fix.Wanted("cuda:0", "x.device")
 GUARDED = "def f(b=1.0):\n    if torch.is_tensor(b) and c.is_tensor():\n        x * {}"
+CHOSEN = "def f(b=None):\n    return x * {} if b is not None else {}"
 TESTED = "def f():\n    b = g()\n    if {}:\n        {}\n    x * {}"
 FILLED = "b.append({})\nb.append(0)\nnp.array({})"
 SUM, OF_B = "b = «torch.tensor(0.0)»\n{}\nprint(b)", {"subject": "b"}
@@ -51,6 +52,8 @@ def edited(folder, text, kind, **fields):
         ("for b in (1.0, w):\n    x * «b»", moves.MoveAtUse, {}, None),
         ("b, c = d.get('b', 1), 0\nx * «b»", moves.MoveAtUse, {}, None),
         ("def f(b=None):\n    g(x, «b»)", moves.MoveAtUse, {}, None),
+        (CHOSEN.format("«b»", "x"), moves.MoveAtUse, {}, CHOSEN.format("b.to(x.device)", "x")),
+        (CHOSEN.format("b", "g(x, «b»)"), moves.MoveAtUse, {}, None),
         (GUARDED.format("«b»"), moves.MoveAtUse, {}, GUARDED.format("b.to(x.device)")),
         (TESTED.format("isinstance(b, torch.Tensor)", "b = b[0]", "«b»"), moves.MoveAtUse, {}, None),
         (TESTED.format("isinstance(b, float)", "pass", "«b»"), moves.MoveAtUse, {}, None),

@@ -52,7 +52,8 @@ inline std::string hint_of(const std::vector<Fix>& fixes) {
   for (const Fix& fix : fixes) {
     if (fix.trust != trust::kGuess) hint += (hint.empty() ? "" : "\nOr ") + fix.text;
   }
-  if (hint.empty()) return "Bring the operands to one device. No edit that devguard knows has passed its trial.";
+  if (hint.empty())
+    return "No edit that devguard knows has passed its trial. Put each operand where this call needs it.";
   hint[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(hint[0])));
   return hint;
 }

@@ -110,8 +110,15 @@ class Search {
     const Finding &old = bug.merged.finding, &found = seen.finding;
     const Fix& fix = bug.candidate();
     const bool is_on_its_line = fix.at_use || changes_line(fix, old.trace.site);
-    const auto can_follow = [&](const Fix& next) { return !next.edits.empty() && patch.add(seen, next.edits); };
+    // One that is asked for again has done nothing.
+    const auto can_follow = [&](const Fix& next) {
+      return !next.edits.empty() && next.edits != fix.edits && patch.add(seen, next.edits);
+    };
     if (is_same_line(old.trace.site, found.trace.site)) {
+      // The last run got past every call of the line, so another kind of error there is the fix's own doing.
+      const bool is_new = judge_.has_reached_end() && !fix.at_use && old.cause != found.cause;
+      if (is_new && !only_lacks_a_copy_for_the_cpu(found) && !has_failed_before(found))
+        return "the line fails in another way";
       if (old.call != found.call && is_on_its_line) return "";
       // A line may use a tensor twice, or have two bugs.
       const bool is_other = is_on_its_line || !is_same_bug(old, found);
@@ -120,6 +127,12 @@ class Search {
     const auto is_changed = [&](const report::Operand& operand) { return changes_line(fix, operand.origin.site); };
     const bool has_moved = !is_on_its_line && std::ranges::any_of(found.operands, is_changed);
     return has_moved ? concat("the error moves to ", place_of(seen)) : "";
+  }
+
+  bool has_failed_before(const Finding& found) const {
+    return std::ranges::any_of(bugs_, [&](const Bug& bug) {
+      return bug.merged.finding.call == found.call && is_same_line(bug.merged.finding.trace.site, found.trace.site);
+    });
   }
 
   // A function that makes one tensor in the wrong place often makes the next so too, and only both edits cure it.

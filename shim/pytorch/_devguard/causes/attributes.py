@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from itertools import takewhile
+from types import FunctionType
 from typing import NamedTuple
 
 import torch
@@ -11,7 +13,7 @@ import torch
 from ..fixes.fix import Fix, Rewrite, Trust
 from ..fixes.moves import MoveModule
 from ..fixes.register import Register
-from ..python.objects import is_a, items_of
+from ..python.objects import is_a, items_of, members_of
 from ..python.owners import is_own
 from ..python.stacks import NO_STACK, Location, from_own_code, recorded, site_at
 from ..pytorch.modules import (
@@ -26,6 +28,7 @@ from ..pytorch.modules import (
 from ..pytorch.placement import How, Placement
 from ..pytorch.references import Link, Via
 from ..pytorch.tensors import Placed, device_of, is_gpu, is_module, is_tensor
+from ..source.values import is_given_a_number
 from .candidates import at_use
 from .case import Case, Diagnosis, Holder, cause
 
@@ -112,7 +115,8 @@ def _layers_in_plain_container(case: Case) -> Diagnosis | None:
     if move is None or (move.sequence < case.held.sequence and not is_replica(link.owner)):
         model = link.owner if move else case.route[0].owner
         built = None if move else site_at(case.scene.binding_of(model))
-        also = (MoveModule(built, case.scene.namer.of_module(model), follows_registering=True),)
+        is_blind = not registered_tensors(model)
+        also = (MoveModule(built, case.scene.namer.of_module(model), follows_registering=True, may_be_done=is_blind),)
     trust, wrapper = Trust.TRIAL if is_uniform else Trust.ADVICE, kind.__name__ + ("Dict" if is_dict else "List")
     detail = _left_behind(move, f"`{name}` is a plain {container}, whose contents the module does not know")
     missed = "The optimizer and state_dict() have been missing them too."
@@ -124,6 +128,13 @@ def _would_be_cast(case: Case) -> bool:
     weights = [Placed(each) for each in registered_tensors(case.route[0].owner)[:_MAX_TENSORS_LOOKED_AT]]
     moved = {each.dtype for each in weights if "float" in each.dtype and Placement(each.origin, "").module_depth}
     return "float" in case.held.dtype and bool(moved - {case.held.dtype})
+
+
+def _times_set_by_constructors(module: object, name: str) -> int:
+    constructors = [members_of(base).get("__init__") for base in type(module).__mro__]
+    codes = [each.__code__ for each in constructors if type(each) is FunctionType]
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    return sum(step.opname == "STORE_ATTR" and step.argval == name for step in steps)
 
 
 def _keep_with_module(case: Case, link: Link) -> tuple[str, Fix | None]:
@@ -148,7 +159,10 @@ def _keep_with_module(case: Case, link: Link) -> tuple[str, Fix | None]:
         made = case.first.site
         is_parameter = made is not None and "Parameter" in case.scene.sources.of(made).calls_at(made.line)
         return reason, Register(place, name, wrapper="Parameter") if is_parameter else None
-    return reason, None if _would_be_cast(case) else Register(place, name)
+    if _would_be_cast(case) or (place and is_given_a_number(case.scene.sources.of(place), name)):
+        return reason, None
+    is_set_twice = _times_set_by_constructors(link.owner, name) > 1
+    return reason, Register(place, name, trust=Trust.ADVICE if is_set_twice else Trust.TRIAL, is_set_twice=is_set_twice)
 
 
 def _never_moved_with_its_state(case: Case, link: Link) -> Diagnosis:

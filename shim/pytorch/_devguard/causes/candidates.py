@@ -11,22 +11,34 @@ from ..pytorch.placement import How
 from ..pytorch.tensors import is_tensor
 from ..pytorch.wordings import CAPTURED_COPY
 from ..scene.device_code import wanted_at
+from ..source.tree import name_of
+from ..source.values import may_be_no_tensor, must_be_tensor
 from .case import Case
 
 
+def _is_filled_at_random(case: Case) -> bool:
+    """As in `torch.empty(3).normal_()`, which gives other numbers on a GPU, and refuses a generator of the CPU."""
+    made = case.first.site if case.first.is_direct else None
+    source = made and case.scene.sources.of(made)
+    call = source.call_at(made, case.first.operation) if made and source else None
+    return bool(source and call and name_of(source.parent_of(call)).lstrip(".") in known.RANDOM_FILLS)
+
+
 def at_origin(case: Case) -> Fix | None:
-    first = case.first
+    first, is_trained = case.first, any(each.is_trained for each in case.relatives)
     if first.is_move:
         dtype = "..." if case.is_derived else case.culprit.dtype
         return RetargetMove(first.call, dtype=dtype if first.operation == "type" else "")
-    if first.is_direct and first.operation in known.RANDOM and not any(each.is_trained for each in case.relatives):
+    if _is_filled_at_random(case) and not is_trained and not case.culprit.is_written:
+        return None
+    if first.is_direct and first.operation in known.RANDOM and not is_trained:
         return MoveResult(first.site)
     if first.is_direct and not first.needs_the_cpu and first.how is not How.FROM_NUMPY and first.operation != "new":
         trust = Trust.ADVICE if first.operation in known.RANDOM else Trust.TRIAL
         return GiveDevice(first.site, trust=trust, function=first.operation)
     if first.passes(known.LAYER_CONSTRUCTOR):
         return GiveDevice(first.site)
-    if first.operation == "new" and any(relative.is_trained for relative in case.relatives):
+    if first.operation == "new" and is_trained:
         return ReplaceConstructor(first.site)
     return MoveResult(first.site) if first.is_direct or first.how is How.FROM_NUMPY else None
 
@@ -37,7 +49,11 @@ def at_use(case: Case) -> MoveAtUse | None:
         return None
     is_plain = not use.is_container or (type(use.value) is list and all(map(is_tensor, values_of(use.value))))
     trust = Trust.TRIAL if is_plain else Trust.ADVICE
-    return MoveAtUse(use.place, use.code, case.wanted(use.place), trust, is_list=use.is_container)
+    source = case.scene.sources.of(use.place)
+    node = None if use.is_container else source.node_at(use.place)
+    is_open = node is not None and not must_be_tensor(source, node) and may_be_no_tensor(source, node, node.lineno)
+    wanted = case.wanted(use.place)
+    return MoveAtUse(use.place, use.code, wanted, trust, is_list=use.is_container, may_be_no_tensor=is_open)
 
 
 def bring_peer(case: Case, even_a_weight: bool = False) -> MoveAtUse | None:

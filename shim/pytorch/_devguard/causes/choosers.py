@@ -122,7 +122,9 @@ def _computed_before_the_move(case: Case) -> Diagnosis | None:
     if case.culprit.device != "cpu" or not case.is_derived:
         return None
     detail = "It was computed from a layer's weights while those were on the CPU, and does not move with them."
-    return Diagnosis([detail], either_end(case, None), case.culprit.origin, [("The layer was built", case.first.stack)])
+    # As for an average of the weights. Building the layer on the GPU would give it other ones.
+    fixes = [bring_peer(case, even_a_weight=True)] if case.culprit.is_written else [at_use(case)]
+    return Diagnosis([detail], fixes, case.culprit.origin, [("The layer was built", case.first.stack)])
 
 
 @cause("made-without-device", chosen_by=_ON_CPU_UNASKED)

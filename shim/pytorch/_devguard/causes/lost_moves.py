@@ -44,11 +44,11 @@ def dropped_move(scene: Scene, moved: Placed, move: Placement) -> DroppedMove | 
             is_reached = not subject.isidentifier() or any(map(place.is_same_function, scene.locations))
             is_in_tuple = any(is_a(link.owner, tuple) for link in scene.references.links_to(moved.value))
             if subject and is_reached and call is statement.value and (subject.isidentifier() or not is_in_tuple):
-                fix = KeepMove(place, subject, value=source.text_of(call))
+                fix = KeepMove(place, subject, value=source.code_of(call))
             return DroppedMove(place, call, stack, False, fix)
         if call and (loop := source.loop_that_drops(call)):
             if isinstance(loop.target, ast.Name) and name_of(loop.iter):
-                value = f"[{source.text_of(call)} for {loop.target.id} in {source.text_of(loop.iter)}]"
+                value = f"[{source.code_of(call)} for {loop.target.id} in {source.text_of(loop.iter)}]"
                 fix = KeepMove(place, source.text_of(loop.iter), value=value, is_in_loop=True)
             return DroppedMove(place, call, stack, True, fix)
         break

@@ -6,8 +6,8 @@ import ast
 from dataclasses import dataclass
 
 from ..python.syntax import called_name, parse
-from ..source.editor import ATOMS, Editor, require
-from ..source.tree import name_of, names_in, of_kind, receiver_in
+from ..source.editor import Editor, require
+from ..source.tree import ATOMS, name_of, names_in, of_kind, receiver_in
 from ..source.values import is_pure, may_be_no_tensor, must_be_tensor, written_by
 from .fix import Fix
 
@@ -31,6 +31,7 @@ class MoveAtUse(Fix):
     is_list: bool = False
     crosses_over: bool = False  # From one part of a split model to the next.
     copy: str = ""  # A variable that holds the copy already.
+    may_be_no_tensor: bool = False  # In another call.
 
     def words(self) -> str:
         if self.copy:
@@ -38,7 +39,8 @@ class MoveAtUse(Fix):
         if self.is_list:
             return f"move each tensor in `{self.subject}` where they are used, at {self.at}, with .to({self.wanted})."
         where = "crosses over" if self.crosses_over else "is used"
-        return f"move it where it {where}, at {self.at}: {self.subject}.to({self.wanted})"
+        when = ", if it is a tensor" * self.may_be_no_tensor
+        return f"move it where it {where}, at {self.at}{when}: {self.subject}.to({self.wanted})"
 
     def edit(self, editor: Editor) -> None:
         given = editor.expression()
@@ -206,12 +208,13 @@ class MoveModule(Fix):
     operation = "insert-move"
     is_return: bool = False
     follows_registering: bool = False  # A move that is there already will then reach the layers.
+    may_be_done: bool = False  # A module with no tensors of its own shows no move.
 
     def words(self) -> str:
         move = f"{self.subject}.to({self.wanted})"
         if self.is_return:
             return f"move it back when {self.at} is done with the CPU: {move}. Saving a state_dict() needs no move."
-        return f"move it before it is used: {move}"
+        return f"move it before it is used{', unless you do already' * self.may_be_done}: {move}"
 
     def edit(self, editor: Editor) -> None:
         if self.is_return:

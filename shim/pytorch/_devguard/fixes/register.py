@@ -26,10 +26,12 @@ def _may_cast(call: ast.Call) -> bool:
 class Register(Fix):
     operation, takes_device = "register", False
     wrapper: str = ""  # A class of torch.nn, such as Parameter or ModuleList. Empty for a buffer.
+    is_set_twice: bool = False  # A name that the module has already cannot be registered.
 
     def words(self) -> str:
         if not self.wrapper:
-            return f'let it move with its module: self.register_buffer("{self.subject}", ..., persistent=False)'
+            where = ", in place of the assignment that runs first" * self.is_set_twice
+            return f'let it move with its module{where}: self.register_buffer("{self.subject}", ..., persistent=False)'
         if self.wrapper == "Parameter":
             return f"make it a parameter, with no move after it: self.{self.subject} = nn.Parameter(...)"
         return f"let the module know them: self.{self.subject} = nn.{self.wrapper}(...)"

@@ -64,8 +64,9 @@ FSDP_GROUPS, FSDP_SETTINGS = ("_fsdp_param_group", "_fsdp_param_groups"), ("cpu_
 READERS = ("item", "tolist", "numpy", "__bool__", "__float__", "__int__")
 # Those that may take it to another device.
 MOVES = ("to", "cuda", "cpu", "type", "type_as")
-# Constructors that give other numbers on a GPU.
+# Constructors and methods that give other numbers on a GPU.
 RANDOM = ("rand", "randn", "randint", "randperm", "normal")
+RANDOM_FILLS = ("normal_", "uniform_", "random_", "bernoulli_", "exponential_", "geometric_", "cauchy_", "log_normal_")
 
 # Attributes of a module.
 PARAMETERS, BUFFERS, SUBMODULES, UNSAVED_BUFFERS = "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"

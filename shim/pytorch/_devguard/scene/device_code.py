@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from functools import partial
+from itertools import chain
 from typing import Iterator
 
 import torch
@@ -156,5 +157,5 @@ def wanted_at(scene: Scene, place: Location | None, device: str, peer: Operand |
     rank, holder = min(holders, default=(0, from_data), key=lambda found: found[0])
     holder, fallback = ("", holder) if rank == _ADVICE_ONLY else (holder, _without_holder(scene, place, device))
     if place and not holder and fallback == f'"{device}"' and device.startswith("cuda:"):
-        fallback = next(_by_a_model(scene, place, device), fallback)
+        fallback = next(chain(_by_a_model(scene, place, device), Scope(scene, place).globals_for(device)), fallback)
     return Wanted(device, holder, fallback, _literal(scene, place, device), bool(from_data))

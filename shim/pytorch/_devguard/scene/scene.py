@@ -23,9 +23,9 @@ from ..pytorch.placement import Placement, deciding_placement
 from ..pytorch.references import Link, References, Via
 from ..pytorch.tensors import UNTRACKED, Placed, device_of, is_module, is_placed, is_tensor, placed_inside
 from ..pytorch.wordings import Kind, Recognized, Wording
-from ..source.editor import ATOMS
 from ..source.running import operand_nodes
 from ..source.tree import Sources, names_in
+from ..source.values import is_assigned_into
 from .naming import Namer
 
 _MAX_OPERANDS_PER_DEVICE = 4
@@ -38,12 +38,8 @@ class Argument(NamedTuple):
 
     value: object
     place: Location
-    text: str
-    needs_brackets: bool = False  # Before a method call can follow it.
-
-    @property
-    def code(self) -> str:
-        return f"({self.text})" if self.needs_brackets else self.text
+    text: str  # It may be cut short.
+    code: str  # A method call can follow it.
 
     @property
     def is_container(self) -> bool:
@@ -65,7 +61,9 @@ class Operand(Placed):
         # How a module holds it, or holds the tensor that it is a view of.
         self.route: list[Link] = scene.module_route(self)
         self.is_weight = bool(self.route) and self.route[-1].via in (Via.PARAMETER, Via.BUFFER)
-        self.is_written = scene.call.writes(value) or scene.is_inside(known.COLLECTIVE)
+        places = [given.place for given in scene.site_arguments if given.value is value]
+        is_target = any(is_assigned_into(scene.sources.of(place), place) for place in places)
+        self.is_written = scene.call.writes(value) or is_target or scene.is_inside(known.COLLECTIVE)
         is_harmless = self.is_cpu_scalar and not scene.is_inside(known.COLLECTIVE)
         self.may_stay_on_cpu = is_harmless or (self.device == "cpu" and scene.call.accepts_on_cpu(value))
         if stand_in:
@@ -188,7 +186,7 @@ class Scene:
         place = location_of(frame)
         source = self.sources.of(place)
         return [
-            Argument(value, source.place_of(node, place.function), source.text_of(node), not isinstance(node, ATOMS))
+            Argument(value, source.place_of(node, place.function), source.text_of(node), source.atom_of(node))
             for value, node in operand_nodes(source, frame, operation)
             if any(True for _ in placed_inside(value))
         ]

@@ -69,6 +69,12 @@ class Scope:
                 if not self._source.is_local(name, self._place.line) and self._is_settled(name, value, True):
                     yield name, value
 
+    def globals_for(self, device: str) -> Iterator[str]:
+        """Those that name it, even if the function has not gone by them so far."""
+        for name, value in self.globals.items():
+            if names_device(value, device) and not self._source.is_local(name, self._place.line):
+                yield from [name] * self._is_settled(name, value, True)
+
     def may_use(self, node: ast.expr, later_line: int) -> bool:
         """Whether code from a later line of the function has the same value at this one, and never None."""
         settled = {name for name, _ in self.variables()} | {*self._unread_locals()}

@@ -9,9 +9,8 @@ from typing import NamedTuple, Tuple, TypeVar, Union
 
 from ..python.stacks import Location
 from ..python.syntax import called_name, compile_quietly
-from .tree import Source, end_of, of_kind
+from .tree import ATOMS, Source, end_of, of_kind
 
-ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)  # A method call can follow these without brackets.
 _Written = Union[ast.expr, ast.stmt]
 _Point = Tuple[int, int]
 _Value = TypeVar("_Value")

@@ -45,7 +45,7 @@ def running_node(source: Source, frame: FrameType, instruction: dis.Instruction)
     return nodes[alike.index(instruction.offset)] if len(alike) == len(nodes) and instruction.offset in alike else None
 
 
-def _inputs_of(source: Source, node: ast.AST | None) -> list[ast.expr | None]:
+def _inputs_of(source: Source, node: ast.AST | None, is_store: bool) -> list[ast.expr | None]:
     if isinstance(node, ast.BinOp):
         return [node.left, node.right]
     if isinstance(node, ast.AugAssign):
@@ -54,7 +54,9 @@ def _inputs_of(source: Source, node: ast.AST | None) -> list[ast.expr | None]:
         return [node.left, node.comparators[0]]
     if not isinstance(node, (ast.Attribute, ast.Subscript)):
         return []
-    stored = [getattr(source.parent_of(node), "value", None)] if isinstance(node.ctx, ast.Store) else []
+    # `x[i] += y` first reads its target, and then stores a sum that has no expression.
+    parent = source.parent_of(node)
+    stored = [None if isinstance(parent, ast.AugAssign) else getattr(parent, "value", None)] if is_store else []
     # Before 3.9 an index is wrapped in a node of its own.
     indices = [node.slice] if isinstance(node, ast.Subscript) else []
     return [*stored, node.value, *(vars(each)["value"] if type(each).__name__ == "Index" else each for each in indices)]
@@ -74,7 +76,8 @@ def _call_pairs(call: ast.Call, operation: Operation) -> list[tuple[object, ast.
 
 def operand_nodes(source: Source, frame: FrameType, operation: Operation) -> list[tuple[object, ast.expr]]:
     node = running_node(source, frame, operation.instruction)
-    pairs = [(value, given) for value, given in zip(operation.arguments, _inputs_of(source, node)) if given]
+    inputs = _inputs_of(source, node, operation.instruction.opname.startswith("STORE_"))
+    pairs = [(value, given) for value, given in zip(operation.arguments, inputs) if given]
     if isinstance(node, ast.Call):
         pairs = _call_pairs(node, operation)
         if isinstance(node.func, ast.Attribute):

@@ -11,6 +11,7 @@ from typing import Iterable, Iterator, TypeVar
 from ..python.stacks import Location
 from ..python.syntax import FUNCTIONS, called_name, parse
 
+ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)  # A method call can follow these without brackets.
 _LONGEST_TEXT = 60
 _HOST_METHODS, _HOST_PACKAGES = ("numpy", "cpu", "pack_padded_sequence"), ("numpy", "matplotlib")
 _TAKE_A_DEVICE = ("to", "cuda", "device", "set_device", "autocast")
@@ -92,6 +93,9 @@ class Source:
         lines[-1] = lines[-1][: node.end_col_offset]
         lines[0] = lines[0][node.col_offset :]
         return " ".join(line.decode(errors="replace").strip() for line in lines)
+
+    def atom_of(self, node: ast.expr) -> str:
+        return self.code_of(node) if isinstance(node, ATOMS) else f"({self.code_of(node)})"
 
     def text_of(self, node: ast.expr | ast.stmt) -> str:
         text = self.code_of(node)

@@ -64,6 +64,16 @@ def _holds_for_a_tensor(test: ast.expr) -> bool:
 
 def _tests_on_the_way(source: Source, name: str, line: int) -> Iterator[ast.expr]:
     """Those of the variable whose other outcome does not get to the line with the value that it had."""
+    nodes = source.nodes_at(line)
+    for choice in of_kind(ast.IfExp, nodes):
+        guarded = {
+            *ast.walk(choice.test),
+            *ast.walk(choice.body if _holds_for_a_tensor(choice.test) else choice.orelse),
+        }
+        if name in names_in([choice.test]) and all(
+            each in guarded for each in nodes if name_of(each, ast.Load) == name
+        ):
+            yield choice.test
     for level in levels_around(source, line):
         owner = level.owner
         if isinstance(owner, ast.If) and name in names_in([owner.test]):
@@ -141,6 +151,14 @@ def may_be_no_tensor(source: Source, node: ast.expr, line: int, steps: int = 0) 
         defaults = node.args[2 if called_name(node) == "getattr" else 1 :]
         return any(may_be_no_tensor(source, each, line, steps) for each in defaults)
     return isinstance(node, ast.Constant) or called_name(node) in _GIVE_NUMBERS
+
+
+def is_given_a_number(source: Source, attribute: str) -> bool:
+    """Whether any line of the file may set the attribute to one."""
+    values = [value for node in ast.walk(source.tree) for value in _values_bound(node, f".{attribute}")]
+    for value in values:
+        values += [value.body, value.orelse] if isinstance(value, ast.IfExp) else []
+    return any(isinstance(value, ast.Constant) and not _is_none(value) for value in values)
 
 
 def must_be_tensor(source: Source, node: ast.expr) -> bool:
@@ -229,6 +247,13 @@ def written_by(node: ast.AST) -> ast.AST | None:
     if isinstance(node, ast.AugAssign):
         return node.target
     return receiver_in(node) if called_name(node) in _WRITE_RECEIVER else None
+
+
+def is_assigned_into(source: Source, place: Location) -> bool:
+    """Whether the expression there is a tensor whose items its own statement assigns, as in `x[i] = x[i] + y`."""
+    targets = [each for each in of_kind(ast.Subscript, source.nodes_at(place.line)) if isinstance(each.ctx, ast.Store)]
+    node = source.node_at(place) if targets else None
+    return node is not None and any(ast.dump(target.value) == ast.dump(node) for target in targets)
 
 
 def _is_written_through(source: Source, call: ast.Call) -> bool:
