@@ -12,7 +12,7 @@ from gpu.machine import Machine
 from harness import DEVGUARD, PYTHON, ROOT
 
 PACKAGE_OF = {"host_bound": "torch", "resnet50": "torchvision", "gpt2": "transformers"}
-PAIRS, WARM_UP_TURNS, TURNS = 3, 5, 25
+PAIRS, WARM_UP_TURNS, TURNS = 3, 6, 24
 
 
 def step_ms(trainer: subprocess.Popen) -> float:
@@ -26,7 +26,9 @@ def by_turns(machine: Machine, workload: str, trial: Trial) -> list[list[float]]
     env = {**os.environ, **{name: str(value) for name, value in machine.environment(command, gpus=1).items()}}
     start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
     with start(command, cwd=trial.folder) as bare, start([DEVGUARD, *command], cwd=trial.folder) as watched:
-        turns = [[step_ms(bare), step_ms(watched)] for _ in range(WARM_UP_TURNS + TURNS)]
+        # Going first or second may matter, so that alternates too.
+        orders = [1, -1] * ((WARM_UP_TURNS + TURNS) // 2)
+        turns = [[step_ms(each) for each in (bare, watched)[::order]][::order] for order in orders]
     return turns[WARM_UP_TURNS:]
 
 
