@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from pathlib import Path
 
 from case_files import assert_as_expected, cases_in
 from harness import BUILD, run, simulate
@@ -21,7 +22,7 @@ LEFT_OUT = {
     "2.10.": ["list_of_indices_during_capture", "position_table_uploaded_during_capture"],
     "2.5.": ["model_never_reaches_the_gpu", "position_table_uploaded_during_capture", *NEED_A_NEWER_ONE],
     "1.10": [
-        "average_copied_to_the_cpu",
+        "counts_indexed_from_the_gpu",
         "default_device_asked_the_old_way",
         "seeded_draw_under_a_default_device",
         "derived_from_cpu_tensor",
@@ -40,6 +41,13 @@ LEFT_OUT = {
         *NEED_A_NEWER_ONE,
     ],
 }
+TRAINING = """import torch
+x = torch.ones(2, device="cuda" if torch.cuda.is_available() else "cpu", requires_grad=True)
+optimizer = torch.optim.SGD([x], lr=0.1)
+while True:
+    (x * torch.ones(2)).sum().backward()
+    optimizer.step()
+"""
 
 
 def shown_if_failed(name, result, is_good):
@@ -71,6 +79,16 @@ def cases_cell(python, version, folder):
     return f"{passed} of {len(cases)}" + ("" if passed == len(cases) else " FAIL")
 
 
+def modes_cell(python, folder):
+    """The cases compute no values and use no option, so this covers the default and the common ones."""
+    program = Path(folder, "job.py")
+    program.write_text(TRAINING)
+    options = ["--keep-going", "--steps", 2, "--patch", "fixes.diff", "--source-root", folder]
+    result = simulate(folder, python, program, values="cpu", options=options)
+    is_good = (result.status, result.rules) == (66, ["tensor-device-mismatch"]) and "fixes 1 of 1" in result.stderr
+    return "pass" if shown_if_failed("modes", result, is_good) else "FAIL"
+
+
 def notebook_cell(python, folder):
     if run(python, "-c", "import IPython").status != 0:
         return ""
@@ -84,19 +102,20 @@ def row(python):
     version = run(python, "-c", "import platform, sys; print(platform.python_version() + sys.abiflags)").stdout.strip()
     torch = run(python, "-c", "import torch; print(torch.__version__.split('+')[0], torch.version.cuda)").stdout.split()
     if not torch:
-        return [version, "", "", frames_cell(python), "", ""]
+        return [version, "", "", frames_cell(python), "", "", ""]
     with tempfile.TemporaryDirectory() as folder:
         return [
             version,
             *torch,
             frames_cell(python),
             cases_cell(python, torch[0], folder),
+            modes_cell(python, folder),
             notebook_cell(python, folder),
         ]
 
 
 def main():
-    print("| Python | PyTorch | CUDA | Frames | Cases | IPython |\n|---|---|---|---|---|---|")
+    print("| Python | PyTorch | CUDA | Frames | Cases | Modes | IPython |\n|---|---|---|---|---|---|---|")
     failed = False
     for python in sys.argv[1:]:
         line = " | ".join(row(python))

@@ -63,7 +63,7 @@ def _moved_to_cpu(case: Case) -> Diagnosis | None:
         detail = f"{stray.made.where} moved `{stray.movable}` to the CPU in place, and nothing moved it back."
         place, name = stray.made.call, as_code(stray.movable)
         source = place and case.scene.sources.of(place)
-        call = place and source and source.call_at(place)
+        call = place and source and source.call_at(place, stray.made.operation)
         statement = source.statement_that_drops(call) if source and call else None
         fix: Fix = MoveModule(place, name, is_return=True)
         if statement and statement.value is call:

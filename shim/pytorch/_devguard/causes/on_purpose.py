@@ -82,7 +82,7 @@ def _is_given(case: Case, move: Placement) -> bool:
 def _makes_a_copy_for_the_cpu(case: Case, move: Placement) -> bool:
     """As in `average = deepcopy(model).cpu()`."""
     place = move.call if move.module_depth and move.stack == case.held.origin else None
-    call = case.scene.sources.of(place).call_at(place) if place else None
+    call = case.scene.sources.of(place).call_at(place, move.operation) if place else None
     return isinstance(receiver_in(call), ast.Call)
 
 

@@ -97,7 +97,7 @@ PRIVATE = {
     "parse_schema": ("_C.parse_schema",),
     "schemas": ("_C._jit_get_schemas_for_operator",),
     "default device": ("_C._get_default_device",),
-    "copy": ("ops.aten._to_copy.default",),
+    "copy": ("ops.aten._to_copy.default", "ops.aten._to_copy"),
     "no function modes": ("_C.DisableTorchFunction",),
     "no dispatch modes": ("_C._DisableTorchDispatch",),
 }

@@ -35,7 +35,8 @@ def rank_device() -> str:
 
 
 def is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    """False before PyTorch 1.12, which cannot tell."""
+    return bool(torch.cuda.is_initialized() and getattr(torch.cuda, "is_current_stream_capturing", bool)())
 
 
 def has_several_ranks(locations: Sequence[Location]) -> bool:

@@ -50,7 +50,8 @@ def start(when_imported: WhenImported) -> None:
             "build, which needs no GPU: on Linux, `pip install --force-reinstall torch` from PyPI gives one."
         )
     elif os.environ.get("DEVGUARD_VALUES") == "cpu":
-        own = {name.partition("::")[0] for name in torch._C._dispatch_get_all_op_names()}
+        # A release that lacks this is too old for values, and is told so when CUDA starts.
+        own = {name.partition("::")[0] for name in getattr(torch._C, "_dispatch_get_all_op_names", list)()}
         # Not before CUDA starts, so that launchers and loader workers pay nothing.
         torch.cuda._lazy_call(lambda: compute_values(own, when_imported))
 
@@ -74,5 +75,5 @@ def compute_values(own_namespaces: set[str], when_imported: WhenImported) -> Non
 
         registration.install(own_namespaces, when_imported)
     except Exception as error:
-        log.record("values-off", torch.__version__)
+        log.record("values-off", str(torch.__version__))
         log.warn(f"No values are computed, as with --values none: {error}.")
