@@ -87,6 +87,28 @@ def test_an_allowed_folder_can_be_removed_and_made_again(site):
     assert texts_in(result.kept) == {"backup/old": "old\n"}
 
 
+def test_an_allowed_folders_contents_move_with_the_folder_around_it(site):
+    for path in ("runs/1/saved/old", "runs/notes", "full/file"):
+        site.write(path)
+    script = """echo new > runs/1/saved/new; ! mv -T runs full 2> /dev/null; cat runs/1/saved/new
+                mv runs backup; test ! -e runs; cat backup/1/saved/new; echo late > backup/1/saved/late
+                mkdir -p staged/1/saved; echo staged > staged/1/saved/staged; mv staged runs
+                echo next > runs/1/saved/next; ls runs/1/saved"""
+    result = site.shell(script, options=["--allow-writes", "runs/1/saved"])
+    assert result.stdout.split() == ["new", "new", "next", "staged"]
+    real = {"notes": "old\n", "1/saved/staged": "staged\n", "1/saved/next": "next\n"}
+    assert texts_in(site.work / "runs") == real
+    assert texts_in(result.kept / "backup/1/saved") == {name: f"{name}\n" for name in ("old", "new", "late")}
+
+
+def test_a_file_that_is_linked_out_of_an_allowed_folder_and_removed_there_is_kept(site):
+    site.write("out/model")
+    script = "ln out/model best; rm out/model; echo new > staged; ln staged out/new; ! ln staged out/new 2> /dev/null"
+    result = site.shell(script, options=["--allow-writes", "out"])
+    assert texts_in(site.work) == {"out/new": "new\n"}
+    assert texts_in(result.kept) == {"best": "old\n", "staged": "new\n"}
+
+
 @pytest.mark.parametrize("folder", [".", "logs"])
 def test_a_log_folder_gets_logs_and_nothing_else(site, folder):
     site.write(f"{folder}/metrics.jsonl")
@@ -246,11 +268,11 @@ def test_clean_up_does_not_follow_links(site):
     assert (site.work / "data/file").read_text() == "old\n"
 
 
-def abandon_scratch_area(site):
+def abandon_scratch_area(site, script="mkdir made", options=()):
     """Returns what a devguard that was killed leaves behind."""
-    devguard = [site.installation / "bin/devguard", "--simulate", 1, "--log-dir", site.top / "logs"]
-    job = "mkdir made; kill -KILL $PPID"
-    run(*as_user(site.user), *devguard, "sh", "-c", job, cwd=site.work, env={"DEVGUARD_SCRATCH_DIR": site.temporary})
+    devguard = [site.installation / "bin/devguard", "--simulate", 1, "--log-dir", site.top / "logs", *options]
+    variables = {"DEVGUARD_SCRATCH_DIR": site.temporary, "DEVGUARD_PROTECTION": site.mechanism}
+    run(*as_user(site.user), *devguard, "sh", "-c", f"{script}; kill -KILL $PPID", cwd=site.work, env=variables)
     (scratch,) = site.temporary.glob(".devguard-dry-*")
     with open(scratch / "devguard-scratch.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Waits for its helper to end.
@@ -262,6 +284,15 @@ def test_a_killed_runs_scratch_area_is_removed_by_the_next(unforced):
     scratch = abandon_scratch_area(unforced)
     unforced.shell("true")
     assert not scratch.exists() and not (unforced.work / "made").exists()
+
+
+def test_a_killed_runs_scratch_area_stays_if_it_has_the_only_copy_of_a_file(site):
+    site.write("out/model")
+    site.hand_over()
+    scratch = abandon_scratch_area(site, "mv out/model best", ["--allow-writes", "out"])
+    devguard = [*as_user(site.user), site.installation / "bin/devguard", "--simulate", 1]
+    assert run(*devguard, "true", cwd=site.work, env={"DEVGUARD_SCRATCH_DIR": site.temporary}).status == 0
+    assert [path.read_text() for path in scratch.rglob("best")] == ["old\n"]
 
 
 @pytest.mark.skipif(not (IS_ROOT and can_mount(0)), reason="making mounts takes root")

@@ -52,7 +52,7 @@ std::string some_of(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-ProtectedFiles::ProtectedFiles(const Settings& settings) : plan_(settings, scratch_.path()) {
+ProtectedFiles::ProtectedFiles(const Settings& settings) : plan_(settings, scratch_) {
   const std::string mechanism = chosen_mechanism();
   if (!settings.keep_writes.empty()) {
     keep_dir_ = folder_for("--keep-writes", settings.keep_writes);
@@ -63,12 +63,12 @@ ProtectedFiles::ProtectedFiles(const Settings& settings) : plan_(settings, scrat
   if (allows_all_writes && !plan_.network) return;
   try {
     if (mechanism != "trace")
-      protection_ = allows_all_writes ? protect_network_only(plan_) : protect_with_overlay(plan_, scratch_.lock());
+      protection_ = allows_all_writes ? protect_network_only(plan_) : protect_with_overlay(plan_);
   } catch (const std::exception& error) {
     failures_ = std::string(allows_all_writes ? " Seccomp: " : " Overlay mounts: ") + error.what() + ".";
   }
   try {
-    if (!protection_ && mechanism != "overlay") protection_ = protect_with_tracer(plan_, scratch_.lock());
+    if (!protection_ && mechanism != "overlay") protection_ = protect_with_tracer(plan_);
   } catch (const std::exception& error) {
     failures_ += std::string(" Tracing: ") + error.what() + ".";
   }
@@ -159,7 +159,7 @@ void ProtectedFiles::keep(FileChanges& changes, bool is_real_work) {
   if (*plan_.scratch_holds_real_files) {
     changes.holds_only_copies = true;
     changes.notices.emplace_back(
-        "The job moved files out of an --allow-writes folder: the kept copies are the only ones.");
+        "The job moved or linked files out of an --allow-writes folder: the kept copies may be the only ones.");
   }
   if (is_real_work && !changes.kept_in.empty()) {
     changes.holds_only_copies = true;

@@ -39,14 +39,19 @@ int AllowedFolders::make(const std::string& folder) {
   return mount ? attach(mount.mapped(), folder) : 0;
 }
 
+bool AllowedFolders::would_move_mount(const std::string& from, const std::string& to) const {
+  return is_folder(from) && (plan_.holds_allowed(from) || plan_.holds_allowed(to));
+}
+
 int AllowedFolders::rename(const std::string& from, const std::string& to, unsigned flags) {
+  if (!would_move_mount(from, to)) return move_entry(from, to, flags);
   if (from == to) return 0;
   if (is_within(to, from) || (flags & ~RENAME_NOREPLACE) != 0) return EINVAL;
   if (const int error = make(to); error != 0 && (error != EEXIST || flags != 0)) return error;
   if (!is_folder(to)) return ENOTDIR;
   if (!names_in(to).empty()) return ENOTEMPTY;
   for (const std::string& name : names_in(from)) {
-    if (const int error = move_entry(join(from, name), join(to, name), 0)) return error;
+    if (const int error = rename(join(from, name), join(to, name), 0)) return error;
   }
   return rmdir(from.c_str()) == 0 ? 0 : remove(from);
 }

@@ -48,7 +48,8 @@ bool is_same_for(pid_t process, const std::string& folder) {
 std::string path_argument(const Request& request, int index) {
   const auto process = static_cast<pid_t>(request.pid);
   const auto& [number, architecture, place, words] = request.call;
-  const bool plain = number == kOldCalls.rename || number == kOldCalls.mkdir || number == kOldCalls.rmdir;
+  const bool plain =
+      number == kOldCalls.rename || number == kOldCalls.link || number == kOldCalls.mkdir || number == kOldCalls.rmdir;
   std::string path = read_string(process, words[plain ? index : 2 * index + 1]).value_or("");
   if (path.empty() || is_within(path, "/proc")) return "";
   const int folder = plain ? AT_FDCWD : static_cast<int>(words[2 * index]);
@@ -79,7 +80,8 @@ void stop_at_file_calls(CallFilter& filter, const Plan& plan, bool kernel_rename
       filter.on(call, kNotify);
   }
   if (!plan.allowed.empty()) {
-    for (const long call : std::initializer_list<long>{kOldCalls.mkdir, SYS_mkdirat, kOldCalls.rmdir})
+    for (const long call :
+         std::initializer_list<long>{kOldCalls.mkdir, SYS_mkdirat, kOldCalls.rmdir, kOldCalls.link, SYS_linkat})
       filter.on(call, kNotify);
     filter.on_command(SYS_unlinkat, AT_REMOVEDIR, kNotify, 2);
   }
@@ -99,7 +101,7 @@ bool has_signal_to_handle(pid_t thread) {
 class Service {
  public:
   Service(const Plan& plan, int listener, std::string real_root)
-      : plan_(plan), listener_(listener), real_root_(std::move(real_root)) {}
+      : plan_(plan), listener_(listener), real_root_(std::move(real_root)), allowed_(plan) {}
 
   void run() {
     pollfd ready{listener_, POLLIN, 0};
@@ -123,6 +125,7 @@ class Service {
     if (NetworkGate::judges(number)) return use_socket(request);
     if (number == SYS_flock || number == SYS_fcntl) return lock(request);
     if (number == kOldCalls.rename || number == SYS_renameat || number == SYS_renameat2) return rename(request);
+    if (number == kOldCalls.link || number == SYS_linkat) return link(request);
     const std::string folder = path_argument(request, 0);
     if (!plan_.is_allowed_folder(folder)) return answer(request);
     answer(request,
@@ -140,14 +143,21 @@ class Service {
     const std::string from = path_argument(request, 0), to = path_argument(request, 1);
     if (from.empty() || to.empty() || !may_be_refused(from, to)) return answer(request);
     const unsigned flags = request.call.nr == SYS_renameat2 ? request.call.args[4] : 0;
-    const bool moves_mount = is_folder(from) && (plan_.is_allowed_folder(from) || plan_.is_allowed_folder(to));
-    if (!moves_mount && syscall(SYS_renameat2, AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) {
+    if (!allowed_.would_move_mount(from, to) &&
+        syscall(SYS_renameat2, AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), flags) == 0) {
       return answer(request, 0);
     }
     plan_.note_move(from, to);
     const WorkingFolders followers = is_folder(from) ? working_folders_after(from, to) : WorkingFolders();
-    const int error = moves_mount ? allowed_.rename(from, to, flags) : move_entry(from, to, flags);
+    const int error = allowed_.rename(from, to, flags);
     move_processes(error == 0 ? followers : WorkingFolders(), [&] { answer(request, error); });
+  }
+
+  void link(const Request& request) const {
+    const std::string from = path_argument(request, 0), to = path_argument(request, 1);
+    if (to.empty() || !is_regular_file(from) || !plan_.crosses_protection(from, to)) return answer(request);
+    plan_.note_move(from, to);
+    answer(request, link_file(from, to));
   }
 
   // The job's processes lock the overlay's file, and so see each other's locks. Other programs lock the real one.

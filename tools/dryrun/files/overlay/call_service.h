@@ -1,5 +1,6 @@
-// Answers the few calls that would not behave under overlays as they do without: renames of folders without root and
-// between mounts, removing and making an allowed folder, and locks. It also puts socket calls to the network gate.
+// Answers the few calls that would not behave under overlays as they do without: renames of folders without root,
+// renames and links between mounts, removing and making an allowed folder, and locks. It also puts socket calls to the
+// network gate.
 #pragma once
 
 #include "tools/dryrun/files/plan/plan.h"

@@ -80,8 +80,8 @@ void list_folder(const std::string& upper, const std::string& folder, std::vecto
 
 class Overlay final : public Protection {
  public:
-  Overlay(const Plan& plan, int scratch_lock)
-      : plan_(plan), helper_(start_helper(scratch_lock, [&, devguard = getpid()](int socket) {
+  explicit Overlay(const Plan& plan)
+      : plan_(plan), helper_(start_helper(plan.scratch_area.lock(), [&, devguard = getpid()](int socket) {
           build_and_serve(plan, devguard, socket);
         })) {
     while (!mount_namespace_) {
@@ -154,9 +154,9 @@ class Overlay final : public Protection {
 
 }  // namespace
 
-std::unique_ptr<Protection> protect_with_overlay(const Plan& plan, int scratch_lock) {
+std::unique_ptr<Protection> protect_with_overlay(const Plan& plan) {
   if (plan.network) require_call_service();
-  return std::make_unique<Overlay>(plan, scratch_lock);
+  return std::make_unique<Overlay>(plan);
 }
 
 }  // namespace devguard::dryrun

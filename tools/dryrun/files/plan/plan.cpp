@@ -33,8 +33,9 @@ std::string folder_for(const std::string& option, const std::string& given) {
   throw InputError(option + " " + given + ": " + std::strerror(errno == EEXIST ? ENOTDIR : errno));
 }
 
-Plan::Plan(const Settings& settings, std::string scratch_path)
-    : scratch(std::move(scratch_path)),
+Plan::Plan(const Settings& settings, const Scratch& area)
+    : scratch_area(area),
+      scratch(area.path()),
       working_folder(real_path(".")),
       real_log_dir(real_path(settings.log_dir)),
       log_dir(join(scratch, "logs")),
@@ -84,8 +85,18 @@ bool Plan::is_open(const std::string& path) const {
 
 bool Plan::is_allowed_folder(const std::string& path) const { return std::ranges::count(allowed, path) != 0; }
 
+bool Plan::holds_allowed(const std::string& path) const {
+  return std::ranges::any_of(allowed, [&](const std::string& folder) { return is_within(folder, path); });
+}
+
+bool Plan::crosses_protection(const std::string& from, const std::string& to) const {
+  return is_open(from) != is_open(to) && !is_system_place(is_open(from) ? to : from);
+}
+
 void Plan::note_move(const std::string& from, const std::string& to) const {
-  if (is_open(from) && !is_open(to) && !is_system_place(to)) *scratch_holds_real_files = true;
+  if (!(is_open(from) || holds_allowed(from)) || is_open(to) || is_system_place(to)) return;
+  *scratch_holds_real_files = true;
+  scratch_area.spare_from_other_runs();
 }
 
 }  // namespace devguard::dryrun

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/dryrun/files/plan/scratch.h"
 #include "tools/dryrun/files/system/paths.h"
 #include "tools/dryrun/network/network_gate.h"
 
@@ -21,17 +22,22 @@ struct Settings {
 
 struct Plan {
   // Throws InputError.
-  Plan(const Settings& settings, std::string scratch_path);
+  Plan(const Settings& settings, const Scratch& area);
 
   // True for the places of devices, kernel interfaces, shared memory and services' sockets.
   [[nodiscard]] bool is_system_place(const std::string& path) const;
   // True in the folders that the job really changes: the allowed ones, and `log_dir`.
   [[nodiscard]] bool is_open(const std::string& path) const;
   [[nodiscard]] bool is_allowed_folder(const std::string& path) const;
+  // True for an allowed folder, and for those around it.
+  [[nodiscard]] bool holds_allowed(const std::string& path) const;
+  // True if one path is really changed and the other diverted, so that the kernel may see two file systems.
+  [[nodiscard]] bool crosses_protection(const std::string& from, const std::string& to) const;
 
-  // A real file that is moved to a protected place would be lost with the scratch area.
+  // A real file that is moved or linked to a protected place would be lost with the scratch area.
   void note_move(const std::string& from, const std::string& to) const;
 
+  const Scratch& scratch_area;
   std::string scratch;
   std::string working_folder;
   std::vector<std::string> allowed;  // None lies in another.

@@ -37,12 +37,12 @@ class Protection {
 };
 
 // A mount namespace in which every writable file system is under an overlay.
-std::unique_ptr<Protection> protect_with_overlay(const Plan& plan, int scratch_lock);
+std::unique_ptr<Protection> protect_with_overlay(const Plan& plan);
 
 // For where all writes are allowed.
 std::unique_ptr<Protection> protect_network_only(const Plan& plan);
 
 // For where mounting is not allowed: a tracer redirects each system call that takes a path.
-std::unique_ptr<Protection> protect_with_tracer(const Plan& plan, int scratch_lock);
+std::unique_ptr<Protection> protect_with_tracer(const Plan& plan);
 
 }  // namespace devguard::dryrun

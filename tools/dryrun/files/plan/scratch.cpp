@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 namespace devguard::dryrun {
 namespace {
@@ -90,7 +91,8 @@ Scratch::Scratch() {
                    " Set DEVGUARD_SCRATCH_DIR to a folder that you can write to.");
 }
 
-void Scratch::spare_from_other_runs() const { unlink(join(path_, kLockName).c_str()); }
+// By the descriptor, because a helper may be where the scratch area is hidden.
+void Scratch::spare_from_other_runs() const { std::ignore = ftruncate(lock_.get(), 0); }
 
 void Scratch::preserve() {
   spare_from_other_runs();

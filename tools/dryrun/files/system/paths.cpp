@@ -91,6 +91,11 @@ bool is_folder(const std::string& path) {
   return status && S_ISDIR(status->st_mode);
 }
 
+bool is_regular_file(const std::string& path) {
+  const auto status = status_of(path);
+  return status && S_ISREG(status->st_mode);
+}
+
 bool is_writable(const std::string& path) { return access(path.c_str(), W_OK) == 0; }
 
 bool make_folders(const std::string& path) {
@@ -150,6 +155,14 @@ int move_entry(const std::string& from, const std::string& to, unsigned flags) {
   if (S_ISDIR(status->st_mode)) return move_folder(from, *status, to);
   if (const int error = copy_file(from, *status, to)) return error;
   return unlink(from.c_str()) == 0 ? 0 : errno;
+}
+
+int link_file(const std::string& from, const std::string& to) {
+  if (link(from.c_str(), to.c_str()) == 0) return 0;
+  if (errno != EXDEV) return errno;
+  const auto status = status_of(from);
+  if (!status) return errno;
+  return status_of(to) ? EEXIST : copy_file(from, *status, to);
 }
 
 }  // namespace devguard::dryrun

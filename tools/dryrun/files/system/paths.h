@@ -52,6 +52,7 @@ std::string real_path_so_far(const std::string& path);
 // Does not follow a link in the last place.
 std::optional<struct stat> status_of(const std::string& path);
 bool is_folder(const std::string& path);
+bool is_regular_file(const std::string& path);
 bool is_writable(const std::string& path);
 bool make_folders(const std::string& path);
 
@@ -76,5 +77,7 @@ int copy_contents(const std::string& from, const std::string& to);
 int copy_file(const std::string& from, const struct stat& status, const std::string& to);
 // renameat2, which goes on by copying where the kernel answers EXDEV.
 int move_entry(const std::string& from, const std::string& to, unsigned flags);
+// link for a regular file, likewise.
+int link_file(const std::string& from, const std::string& to);
 
 }  // namespace devguard::dryrun

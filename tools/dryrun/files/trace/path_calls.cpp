@@ -275,7 +275,12 @@ class Redirection {
     const Place source = on_descriptor ? tree_.find(call_.process, start_of(row_.first), true)
                                        : find(row_.first, text, (flags_ & AT_SYMLINK_FOLLOW) != 0);
     if (!source.status) throw CallFails{ENOENT};
-    const std::string target = tree_.for_creating(find(row_.second, false));
+    const Place destination = find(row_.second, false);
+    if (tree_.link_across_protection(source, destination)) {
+      call_.result = 0;
+      return;
+    }
+    const std::string target = tree_.for_creating(destination);
     if (!on_descriptor || source.is_protected) replace(row_.first, tree_.for_changing(source, true));
     replace(row_.second, target);
   }

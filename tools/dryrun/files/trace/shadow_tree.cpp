@@ -234,10 +234,59 @@ void ShadowTree::follow_move(const std::string& stored) {
   for (const std::string& name : names_in(stored)) follow_move(join(stored, name));
 }
 
+// An allowed folder's contents travel with the folder around it.
+void ShadowTree::take_in_allowed_folders(const std::string& around) {
+  for (const std::string& folder : plan_.allowed) {
+    if (folder == around || !is_within(folder, around) || !status_of(folder)) continue;
+    show_allowed_folder(folder, false);
+    if (const int error = move_entry(folder, stored_at(folder), 0)) throw CallFails{error};
+  }
+}
+
+// Whatever has come to lie in the place of an allowed folder becomes real.
+void ShadowTree::give_back_allowed_folders(const std::string& around) {
+  for (const std::string& folder : plan_.allowed) {
+    const std::string stored = stored_at(folder);
+    if (folder == around || !is_within(folder, around) || status_of(folder) || !status_of(stored)) continue;
+    if (real_path(parent_of(stored)) != parent_of(stored)) continue;  // A link may lead to real files.
+    fill_below(stored, true);
+    std::vector<FileId> leaving;
+    forget_below(stored, leaving);
+    if (const int error = move_entry(stored, folder, 0)) throw CallFails{error};
+    for (const FileId& inode : leaving) twins_.erase(inode);
+    show_allowed_folder(folder, true);
+  }
+}
+
 void ShadowTree::rename(const Place& from, const Place& to, unsigned flags) {
   if (!from.status) throw CallFails{ENOENT};
+  if (from.path == to.path) return;
+  const bool exchange = (flags & RENAME_EXCHANGE) != 0;
+  plan_.note_move(from.path, to.path);
+  if (exchange) plan_.note_move(to.path, from.path);
+  std::optional<CallFails> failure;
+  try {
+    take_in_allowed_folders(from.path);
+    if (exchange) take_in_allowed_folders(to.path);
+    move(from, to, flags);
+  } catch (const CallFails& thrown) {
+    failure = thrown;
+  }
+  give_back_allowed_folders(from.path);
+  give_back_allowed_folders(to.path);
+  if (failure) throw CallFails{*failure};
+}
+
+bool ShadowTree::link_across_protection(const Place& from, const Place& to) {
+  if (!is_regular_file(from.host) || !plan_.crosses_protection(from.path, to.path)) return false;
+  const std::string target = for_creating(to);
+  plan_.note_move(from.path, to.path);
+  if (const int error = link_file(for_changing(from, true), target)) throw CallFails{error};
+  return true;
+}
+
+void ShadowTree::move(const Place& from, const Place& to, unsigned flags) {
   const std::string source = for_unlinking(from), target = for_unlinking(to);
-  if (source == target) return;
   const bool exchange = (flags & RENAME_EXCHANGE) != 0;
   // Whatever moves needs a twin, so that a descriptor of the real thing can be followed to its new path.
   if (from.is_protected) fill_below(source, !to.is_protected);
@@ -246,8 +295,6 @@ void ShadowTree::rename(const Place& from, const Place& to, unsigned flags) {
   std::vector<FileId> leaving;
   if (from.is_protected && !to.is_protected) forget_below(source, leaving);
   if (to.is_protected && !(exchange && from.is_protected)) forget_below(target, leaving);
-  plan_.note_move(from.path, to.path);
-  if (exchange) plan_.note_move(to.path, from.path);
   if (const int error = move_entry(source, target, flags)) throw CallFails{error};
   for (const FileId& inode : leaving) twins_.erase(inode);
   if (to.is_protected) follow_move(target);

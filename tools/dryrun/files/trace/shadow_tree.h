@@ -53,6 +53,8 @@ class ShadowTree {
 
   void remove(const Place& place, bool folder);
   void rename(const Place& from, const Place& to, unsigned flags);
+  // False if the call is left to the kernel.
+  bool link_across_protection(const Place& from, const Place& to);
 
   [[nodiscard]] std::vector<Diversion> diversions() const;
 
@@ -81,6 +83,9 @@ class ShadowTree {
   void forget_below(const std::string& stored, std::vector<FileId>& inodes) const;
   void follow_move(const std::string& stored);
   void show_allowed_folder(const std::string& path, bool exists);
+  void move(const Place& from, const Place& to, unsigned flags);
+  void take_in_allowed_folders(const std::string& around);
+  void give_back_allowed_folders(const std::string& around);
   std::string for_unlinking(const Place& place);
   void list(const std::string& folder, const Twin& twin, std::vector<Diversion>& found) const;
 

@@ -221,10 +221,10 @@ void trace(const Plan& plan, int socket) {
 
 class Traced final : public Protection {
  public:
-  Traced(const Plan& plan, int scratch_lock)
+  explicit Traced(const Plan& plan)
       : plan_(plan),
         root_(ShadowTree::root_in(plan)),
-        helper_(start_helper(scratch_lock, [&](int socket) { trace(plan, socket); })) {
+        helper_(start_helper(plan.scratch_area.lock(), [&](int socket) { trace(plan, socket); })) {
     const std::string greeting = answer();
     tracer_ = std::atoi(greeting.c_str());
     if (tracer_ == 0) throw std::runtime_error(greeting);
@@ -276,8 +276,6 @@ class Traced final : public Protection {
 
 }  // namespace
 
-std::unique_ptr<Protection> protect_with_tracer(const Plan& plan, int scratch_lock) {
-  return std::make_unique<Traced>(plan, scratch_lock);
-}
+std::unique_ptr<Protection> protect_with_tracer(const Plan& plan) { return std::make_unique<Traced>(plan); }
 
 }  // namespace devguard::dryrun
