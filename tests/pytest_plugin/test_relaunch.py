@@ -53,6 +53,16 @@ def test_coverage_run_keeps_its_data(tmp_path, settings):
     assert measured.status == 0, measured.stdout + measured.stderr
 
 
+@pytest.mark.parametrize("launcher", [[], ["-m", "coverage", "run"]], ids=["plain", "measured"])
+def test_files_that_only_look_like_coverage_data_stay_protected(tmp_path, launcher):
+    names = (".coveragerc", "coverage.json", "coverage.xml")
+    for name in names:
+        (tmp_path / name).write_text("")
+    suite = f"def test_it():\n  for name in {names}: print('[run]', file=open(name, 'w'))"
+    assert check(tmp_path, suite, command=[PYTHON, *launcher, *PYTEST[1:]]).status == 0
+    assert [(tmp_path / name).read_text() for name in names] == [""] * 3
+
+
 def test_a_test_finds_no_child_that_it_did_not_start(tmp_path):
     result = check(tmp_path, "def test_it():\n  with pytest.raises(ChildProcessError): os.waitpid(-1, os.WNOHANG)")
     assert result.status == 0 and "notices" not in result.report and "escaped" not in result.report
@@ -70,6 +80,13 @@ def test_a_test_finds_no_child_that_it_did_not_start(tmp_path):
 def test_an_option_that_an_outer_devguard_would_not_carry_out_is_refused(tmp_path, option, status):
     (tmp_path / "test_it.py").write_text("def test_it(): pass")
     result = run(DEVGUARD, "--simulate", 2, *PYTEST, option, cwd=tmp_path, env=PLUGIN)
+    assert result.status == status and ("has no effect" in result.stderr) == bool(status), result.stderr
+
+
+@pytest.mark.parametrize("outer, status", [([], 4), (["--simulate", 1], 0)])
+def test_settings_that_ask_for_simulated_gpus_never_get_real_ones(tmp_path, outer, status):
+    (tmp_path / "test_it.py").write_text("def test_it(): pass")
+    result = run(DEVGUARD, *outer, *PYTEST, cwd=tmp_path, env={**PLUGIN, "PYTEST_ADDOPTS": "--devguard-simulate=2"})
     assert result.status == status and ("has no effect" in result.stderr) == bool(status), result.stderr
 
 

@@ -35,7 +35,9 @@ def _refuse_what_would_be_ignored(config: Any) -> None:
         "--devguard-options": not options.devguard_options,
     }
     for option in () if found("DEVGUARD_RELAUNCHED") else is_done:
-        if _is_typed(config, option) and not is_done[option]:
+        # Wherever it stands, for the tests would run unprotected on real GPUs.
+        is_unsimulated = options.devguard_simulate is not None and not found("DEVGUARD_SIMULATED")
+        if (_is_typed(config, option) or (option == "--devguard-simulate" and is_unsimulated)) and not is_done[option]:
             raise pytest.UsageError(f"{option} has no effect when pytest runs under devguard: leave one of the two out")
 
 
