@@ -88,6 +88,23 @@ def test_steps_end_the_job_normally_without_values(tmp_path):
     assert result.report["dry_run"]["reached_backward"] and result.report["dry_run"]["reached_optimizer_step"]
 
 
+@pytest.mark.parametrize(
+    "start", ["(thread := Thread(target=train)).start(), thread.join()", "ThreadPoolExecutor().submit(train).result()"]
+)
+def test_steps_in_another_thread_end_the_job_normally(tmp_path, start):
+    (tmp_path / "job.py").write_text(f"""
+import atexit, runpy
+from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
+atexit.register(print, "handler")
+train = lambda: runpy.run_path({str(PROGRAMS / "endless_training.py")!r})
+{start}
+print("unreached")
+""")
+    result = simulate(tmp_path, PYTHON, "job.py", options=["--steps", 2])
+    assert (result.status, result.stdout.split()) == (0, ["step", "step", "finally", "handler"]), result.stderr
+
+
 def test_steps_end_every_rank_and_gradients_are_reduced(tmp_path):
     result = simulate(tmp_path, *torchrun(2), PROGRAMS / "endless_training.py", values="cpu", options=["--steps", 2])
     assert (result.status, sorted(result.stdout.split())) == (0, ["finally"] * 2 + ["step"] * 4), result.stderr

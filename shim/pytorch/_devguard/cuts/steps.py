@@ -8,6 +8,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from types import ModuleType
 from typing import Callable, NoReturn
 
@@ -18,6 +19,7 @@ from ..python.runners import PYTEST, PYTEST_TEST, UNITTEST, UNITTEST_TEST
 from ..python.stacks import passes
 
 _GRACE_S = 30
+_BLOCKS_OF_A_SAVE = 2048  # 1 MiB, which is more than a log grows by.
 
 
 def _running_test() -> object:
@@ -49,13 +51,25 @@ def _leave_process_group() -> None:
         sys.modules["torch.distributed"].destroy_process_group()
 
 
+def _cut_off_when_idle() -> None:
+    """Threads that wait for more training would keep the interpreter from exiting. A save must not be cut."""
+    from resource import RUSAGE_SELF, getrusage
+
+    while True:
+        written = getrusage(RUSAGE_SELF).ru_oublock
+        time.sleep(_GRACE_S)
+        if getrusage(RUSAGE_SELF).ru_oublock - written < _BLOCKS_OF_A_SAVE:
+            native.record_progress("notice", "The job did not end by itself, and was cut off.")
+            _exit_at_once()
+
+
 def _end_job() -> NoReturn:
-    if threading.current_thread() is not threading.main_thread():
-        _exit_at_once()
-    # Threads that wait for more training would keep the interpreter from exiting.
-    watchdog = threading.Timer(_GRACE_S, _exit_at_once)
-    watchdog.daemon = True
-    watchdog.start()
+    threading.Thread(target=_cut_off_when_idle, daemon=True).start()
+    main = threading.main_thread()
+    if threading.current_thread() is not main and main.is_alive():
+        from ctypes import c_ulong, py_object, pythonapi
+
+        pythonapi.PyThreadState_SetAsyncExc(c_ulong(main.ident or 0), py_object(SystemExit))
     atexit.register(_leave_process_group)
     raise SystemExit(0)
 
