@@ -105,9 +105,8 @@ std::string process_record(std::int64_t time) {
   char folder[PATH_MAX];
   JsonObject record = JsonObject().string("type", "process").number("time", time);
   record.number("schema", kSchema).string("version", DEVGUARD_VERSION).string("host", host_name());
-  const std::vector<std::string> command = command_words();
-  record.number("pid", getpid()).number("parent", getppid()).json("command", json_array(command, json_string));
-  if (const auto starter = mark_starter(command)) record.number("starter", *starter);
+  record.number("pid", getpid()).number("parent", getppid()).json("command", json_array(command_words(), json_string));
+  record.string("starter", mark_starter());
   if (getcwd(folder, sizeof folder) != nullptr) record.string("cwd", folder);
   record.string("run", options().run_id);
   const RankVariables variables = rank_variables();

@@ -3,20 +3,16 @@
 // needs this.
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
 #include <string>
-#include <vector>
 
 namespace devguard {
 
 void remember_ancestry();
 
-// If this process is a worker: its starter's id. That process is marked as unfinished.
-std::optional<pid_t> mark_starter(const std::vector<std::string>& command);
+// If this process is a worker: the name of its starter, which is marked as unfinished. Otherwise empty.
+std::string mark_starter();
 
-// Removes this process's mark, if it has one and has succeeded. Safe in a signal handler.
+// Turns this process's mark, if it has one and has succeeded, into a log. Safe in a signal handler.
 void mark_finished(int status) noexcept;
 
 }  // namespace devguard

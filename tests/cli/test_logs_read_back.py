@@ -34,6 +34,43 @@ def test_a_killed_worker_is_judged_by_how_its_pools_process_ends(tmp_path, metho
     assert alone(tmp_path, POOL.format(method=method, ending=ending), RANK=0, WORLD_SIZE=1) == statuses
 
 
+@pytest.mark.parametrize("ending, status", [("pass", 0), ("raise OSError", 2)])
+def test_logs_that_were_picked_by_their_suffix_and_joined_keep_their_verdict(tmp_path, ending, status):
+    alone(tmp_path, POOL.format(method="fork", ending=ending))
+    (tmp_path / "all.jsonl").write_text("".join(log.read_text() for log in tmp_path.glob("logs/*.jsonl")))
+    assert report(tmp_path, "all.jsonl").status == status
+
+
+@pytest.mark.parametrize("outer, inner", [("fork", "spawn"), ("spawn", "spawn"), ("spawn", "fork")])
+@pytest.mark.parametrize("ending, statuses", [("pass", (0, 0)), ("raise OSError", (1, 2))])
+def test_a_workers_worker_is_judged_by_the_outermost_process(tmp_path, outer, inner, ending, statuses):
+    program = f"""
+    import multiprocessing
+    def task():
+        start()
+    def killed_server():
+        worker = multiprocessing.get_context("{inner}").Process(target=task)
+        worker.start(), worker.join(), os.kill(os.getpid(), 9)
+    if __name__ == "__main__":
+        server = multiprocessing.get_context("{outer}").Process(target=killed_server)
+        server.start(), server.join()
+        {ending}
+    """
+    assert alone(tmp_path, program) == statuses
+
+
+def test_a_daemon_whose_parent_was_not_yet_waited_for_is_judged_by_itself(tmp_path):
+    program = """
+    if not sys.argv[1:]:
+        subprocess.run([sys.executable, "-IS", sys.argv[0], "daemon"], stdout=subprocess.PIPE)
+    elif (parent := os.getpid()) and os.fork() == 0:
+        while os.getppid() == parent:
+            os.sched_yield()
+        start()
+    """
+    assert alone(tmp_path, program) == (0, 0)
+
+
 @pytest.mark.parametrize("then, statuses", [("start()", (0, 0)), ("start(), os.abort()", (-6, 2))])
 def test_a_script_may_replace_itself(tmp_path, then, statuses):
     program = f"""

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from pathlib import Path
-from pathlib import Path
 
 from case_files import assert_as_expected, cases_in
 from harness import BUILD, run, simulate

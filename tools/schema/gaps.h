@@ -11,7 +11,7 @@ namespace devguard {
 // An empty file beside a log, which stands for a record that is not in it.
 inline constexpr const char* kUnloggedSuffix = ".unlogged";
 
-// An empty file HOST-PID with this suffix stands for a process that has started workers, and has not exited with 0.
+// A file with this suffix stands for a process that has started workers, and has not exited with 0.
 inline constexpr const char* kUnfinishedSuffix = ".unfinished";
 
 // `devguard run` listens for gaps on an abstract socket. Anyone can list its name, which is the first half of a random

@@ -17,7 +17,7 @@ struct Process {
   std::string host;
   int pid = -1;
   int parent = -1;
-  int starter = -1;  // Of a worker.
+  std::string starter;  // Of a worker.
   int rank = -1;
   int local_rank = -1;
   int world_size = -1;

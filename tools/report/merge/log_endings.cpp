@@ -12,11 +12,11 @@ using LatestLogs = std::map<std::pair<std::string_view, int>, const Process*>;
 
 // What became of a worker is for the process that started it to judge.
 bool has_crashed(const Process& process, const LatestLogs& latest, const LogEndings& endings) {
-  const bool has_starter = process.starter >= 0;
-  const auto parent = latest.find({process.host, has_starter ? process.starter : process.parent});
+  if (!process.starter.empty())
+    return endings.unfinished_starters.contains(process.starter) &&
+           !endings.succeeded_starters.contains(process.starter);
+  const auto parent = latest.find({process.host, process.parent});
   const bool has_logged_parent = parent != latest.end() && parent->second->pid >= 0;
-  if (has_starter)
-    return !has_logged_parent && endings.unfinished_starters.contains(concat(process.host, '-', process.starter));
   if (has_logged_parent && (process.rank < 0 || process.rank == parent->second->rank)) return false;
   // As when a script counts the GPUs and calls `exec`. A container gives each of its runs the same ids.
   const bool was_replaced =
@@ -45,6 +45,9 @@ void judge_endings(const LogEndings& endings, JobReport& report, FindingTable& t
     } else if (has_crashed(process, latest, endings)) {
       report.crashed = true;
       table.add_failure(table.job_of(process.run));
+    } else if (!process.starter.empty() && !endings.succeeded_starters.contains(process.starter)) {
+      report.add_gap(concat("These logs do not show that process ", process.starter,
+                            ", which started workers, has succeeded. Give the whole log folder."));
     }
   }
   if (std::ranges::any_of(endings.runs, [&](const auto& run) { return records[run.first] < run.second.records; }))

@@ -17,8 +17,9 @@ struct LoggedRun {
 };
 
 struct LogEndings {
-  std::map<std::string, LoggedRun> runs;      // By id.
-  std::set<std::string> unfinished_starters;  // Each is HOST-PID.
+  std::map<std::string, LoggedRun> runs;  // By id.
+  std::set<std::string> succeeded_starters;
+  std::set<std::string> unfinished_starters;
 };
 
 // For `devguard report`. A run that has just ended knows these things by itself.

@@ -76,7 +76,7 @@ Process process_of(const Record& record) {
   process.host = record.text("host");
   process.pid = record.index("pid");
   process.parent = record.index("parent");
-  process.starter = record.index("starter");
+  process.starter = record.text("starter");
   process.rank = record.index("rank");
   process.local_rank = record.index("local_rank");
   process.world_size = record.index("world_size");
@@ -144,6 +144,7 @@ std::optional<std::string> LogReader::add_by_type(const Record& record) {
     if (!other_run) add_simulator_event(record);
     return std::nullopt;
   }
+  if (type == "succeeded") endings_.succeeded_starters.emplace(record.text("starter"));
   if (type == "provoked" && !other_run) add_provoked(record, report_, evidence_);
   if (type == "accepted" && !other_run) table_.accept(table_.job_of(run), record.text("test"), record.texts("rules"));
   if (ignoring_) return std::nullopt;

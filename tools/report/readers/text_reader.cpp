@@ -19,7 +19,7 @@ bool starts_log(const Record& record) {
   if (type == "finding") return !record.text("rule").empty() && parse_severity(record.text("severity"));
   return record.number("schema") &&
          (type == "process" || type == "simulator" || type == "accepted" || type == "provoked" ||
-          type == "collectives" || (type == "run" && record.has_list("command")));
+          type == "collectives" || type == "succeeded" || (type == "run" && record.has_list("command")));
 }
 
 // For JSON that does not parse.
