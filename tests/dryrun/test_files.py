@@ -101,6 +101,15 @@ def test_an_allowed_folders_contents_move_with_the_folder_around_it(site):
     assert texts_in(result.kept / "backup/1/saved") == {name: f"{name}\n" for name in ("old", "new", "late")}
 
 
+def test_a_refused_rename_leaves_an_allowed_folder_as_it_was(site):
+    for path in ("runs/saved/old", "other/file"):
+        site.write(path)
+    script = """rename() { python3 -c 'import os, sys; os.rename(*sys.argv[1:])' "$@" 2> /dev/null || echo refused; }
+                rename other runs; rename runs runs/saved/inner; cat runs/saved/old; rm -r runs; ls"""
+    result = site.shell(script, options=["--allow-writes", "runs/saved"])
+    assert result.stdout.split() == ["refused", "refused", "old", "other"]
+
+
 def test_a_file_that_is_linked_out_of_an_allowed_folder_and_removed_there_is_kept(site):
     site.write("out/model")
     script = "ln out/model best; rm out/model; echo new > staged; ln staged out/new; ! ln staged out/new 2> /dev/null"

@@ -262,6 +262,9 @@ void ShadowTree::rename(const Place& from, const Place& to, unsigned flags) {
   if (!from.status) throw CallFails{ENOENT};
   if (from.path == to.path) return;
   const bool exchange = (flags & RENAME_EXCHANGE) != 0;
+  // The kernel cannot tell, where an allowed folder keeps the two apart.
+  if (is_within(to.path, from.path)) throw CallFails{EINVAL};
+  if (is_within(from.path, to.path)) throw CallFails{exchange ? EINVAL : ENOTEMPTY};
   plan_.note_move(from.path, to.path);
   if (exchange) plan_.note_move(to.path, from.path);
   std::optional<CallFails> failure;
@@ -290,7 +293,8 @@ void ShadowTree::move(const Place& from, const Place& to, unsigned flags) {
   const bool exchange = (flags & RENAME_EXCHANGE) != 0;
   // Whatever moves needs a twin, so that a descriptor of the real thing can be followed to its new path.
   if (from.is_protected) fill_below(source, !to.is_protected);
-  if (to.is_protected && (exchange || is_folder(target))) fill_below(target, exchange && !from.is_protected);
+  if (to.is_protected && exchange) fill_below(target, !from.is_protected);
+  if (to.is_protected && is_folder(target)) fill(target, true);
 
   std::vector<FileId> leaving;
   if (from.is_protected && !to.is_protected) forget_below(source, leaving);
