@@ -16,7 +16,7 @@ in_both_modes = pytest.mark.parametrize("mode", [PROMPT, LATE], ids=["prompt", "
 
 def rules_by_process(folder):
     rules = {}
-    for log in (folder / "logs").iterdir():
+    for log in (folder / "logs").glob("*[0-9].jsonl"):
         records = [json.loads(line) for line in log.read_text().splitlines()]
         (process,) = [record for record in records if record["type"] == "process"]
         rules[process["pid"]] = {record["rule"] for record in records if record["type"] == "finding"}

@@ -20,12 +20,9 @@ def _coverage_files(options: dict[str, Any]) -> list[str]:
     if measurement is None:
         return []
     data, asked = measurement.get_option("run:data_file"), options.get("cov_report") or {}
-    reports = [
-        place or (kind in _COVERAGE_REPORTS and measurement.get_option(_COVERAGE_REPORTS[kind]))
-        for kind, place in asked.items()
-        if not kind.startswith("term")
-    ]
-    return [data, f"{data}.*", *filter(None, reports)]
+    usual = {kind: measurement.get_option(setting) for kind, setting in _COVERAGE_REPORTS.items()}
+    reports = [place or usual.get(kind, "") for kind, place in asked.items() if not kind.startswith("term")]
+    return [data, f"{data}.*", *reports]
 
 
 def patterns_of_outputs(config: Any) -> list[str]:
