@@ -19,7 +19,7 @@ from ..python.runners import PYTEST, PYTEST_TEST, UNITTEST, UNITTEST_TEST
 from ..python.stacks import passes
 
 _GRACE_S = 30
-_BLOCKS_OF_A_SAVE = 2048  # 1 MiB, which is more than a log grows by.
+_BYTES_OF_A_SAVE = 2**20  # More than a log grows by.
 
 
 def _running_test() -> object:
@@ -51,14 +51,25 @@ def _leave_process_group() -> None:
         sys.modules["torch.distributed"].destroy_process_group()
 
 
+def _bytes_written(pid: int) -> int:
+    """By a process and its descendants. wchar covers pipes and tmpfs, and write_bytes covers mapped files."""
+    total = 0
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/io") as file:
+        counts = dict(line.split(":") for line in file)
+        total = int(counts["wchar"]) + int(counts["write_bytes"])
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as children:
+                total += sum(_bytes_written(int(child)) for child in children.read().split())
+    return total
+
+
 def _cut_off_when_idle() -> None:
     """Threads that wait for more training would keep the interpreter from exiting. A save must not be cut."""
-    from resource import RUSAGE_SELF, getrusage
-
     while True:
-        written = getrusage(RUSAGE_SELF).ru_oublock
+        written = _bytes_written(os.getpid())
         time.sleep(_GRACE_S)
-        if getrusage(RUSAGE_SELF).ru_oublock - written < _BLOCKS_OF_A_SAVE:
+        # The count falls while a writer that has ended is not yet waited for.
+        if abs(_bytes_written(os.getpid()) - written) < _BYTES_OF_A_SAVE:
             native.record_progress("notice", "The job did not end by itself, and was cut off.")
             _exit_at_once()
 
